@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.25)
+project(Snapshot VERSION 0.1.0 LANGUAGES C CXX)
+
+option(SNAPSHOT_TESTS "Build the tests" OFF)
+option(SNAPSHOT_BENCH "Build the benchmark" OFF)
+option(SNAPSHOT_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra $<$<BOOL:${SNAPSHOT_WERROR}>:-Werror>)
+
+# The build tree has the layout of the install tree, so the drivers work in both.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+configure_file(runtime/include/snapshot/snapshot.h include/snapshot/snapshot.h COPYONLY)
+
+include(cmake/FindLLVMs.cmake)

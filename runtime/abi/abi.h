@@ -1,0 +1,72 @@
+// What instrumented code and the runtime agree on. Compiled programs have all of this built in:
+// add to it, but never change it.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace snapshot::abi {
+
+// The address space is cut into granules of 2 GiB. A granule's byte in __snapshot_granules is
+// nonzero if a mapping whose stores must be marked lies in it, or begins or ends at its edge. So
+// any pointer into an object, or one past its end, answers for the whole object.
+inline constexpr unsigned granule_shift = 31;
+inline constexpr std::size_t granule_count = std::size_t{1} << 16;
+
+constexpr std::size_t granule_of(std::uintptr_t address) {
+  return (address >> granule_shift) % granule_count;
+}
+
+// The 16 bytes before the entry of an instrumented function that other code can call. They tell
+// __snapshot_escape that the function marks its own stores. (-fsanitize=function puts 8 bytes of
+// its own between them and the entry.)
+inline constexpr std::array<std::uint64_t, 2> function_prefix = {0xcccccccccccccccc,
+                                                                 0x31544f4853504e53};
+
+// A write of at least this many bytes is worth a call to __snapshot_will_write.
+inline constexpr std::size_t long_write = std::size_t{64} << 10;
+
+}  // namespace snapshot::abi
+
+// Each function accepts any address and a length of 0, keeps errno, never throws, and is safe in a
+// signal handler.
+extern "C" {
+
+extern std::uint8_t __snapshot_granules[snapshot::abi::granule_count];
+
+// Marks bytes that were just written. It follows the C convention and LLVM's preserve_most, which
+// holds only for a call that is bound before it is made (nonlazybind).
+void __snapshot_store(const void* address, std::size_t length) noexcept;
+
+// Bracket an atomic write, in place of __snapshot_store: another thread may see the write and
+// commit before it is marked. `token` is what the first returned.
+std::uintptr_t __snapshot_atomic_begin(const void* address, std::size_t length) noexcept;
+void __snapshot_atomic_end(const void* address, std::size_t length, std::uintptr_t token) noexcept;
+
+// Says that all these bytes are about to be written, so that their pages can be copied in one go.
+// It is a hint, and marks nothing.
+void __snapshot_will_write(const void* address, std::size_t length) noexcept;
+
+// Says that `pointer` is about to go to `callee`, which may be null for code that has no address.
+// Returns nonzero if the pointer is managed and the callee may write through it unseen. The next
+// commit then scans pages; call this again when the callee returns, since that commit may have come
+// already. `name` is the callee's symbol, or null.
+int __snapshot_escape(const void* pointer, const void* callee, const char* name) noexcept;
+}
+
+namespace snapshot::abi {
+
+// The inline check, for code that the pass does not compile.
+inline bool may_be_managed(const void* address) {
+  return __atomic_load_n(&__snapshot_granules[granule_of(reinterpret_cast<std::uintptr_t>(address))],
+                         __ATOMIC_RELAXED) != 0;
+}
+
+inline void mark(const void* address, std::size_t length) {
+  if (may_be_managed(address)) [[unlikely]] {
+    __snapshot_store(address, length);
+  }
+}
+
+}  // namespace snapshot::abi
