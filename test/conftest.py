@@ -1,0 +1,59 @@
+"""Fixtures for every pytest file below this folder, which may also import from `support`."""
+
+import contextlib
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support.disk import new_disk  # noqa: E402
+from support.needs import need  # noqa: E402
+
+# Snapshot picks the engine from the file system.
+ENGINE_FOLDERS = {"pmem": "/dev/shm", "file": "/var/tmp"}
+
+
+@contextlib.contextmanager
+def folder_for(engine):
+    parent = ENGINE_FOLDERS[engine]
+    kind = subprocess.check_output(["stat", "-f", "-c", "%T", parent], text=True).strip()
+    wants_tmpfs = engine == "pmem"
+    need((kind == "tmpfs") == wants_tmpfs, f"{parent} on {'tmpfs' if wants_tmpfs else 'a disk'}")
+    with tempfile.TemporaryDirectory(prefix="snapshot-test-", dir=parent) as folder:
+        Path(folder).chmod(0o755)
+        yield Path(folder).resolve()
+
+
+@pytest.fixture(params=ENGINE_FOLDERS)
+def engine(request):
+    """Runs the test once for each engine."""
+    return request.param
+
+
+@pytest.fixture
+def folder(engine):
+    """An empty folder whose files get `engine`."""
+    with folder_for(engine) as path:
+        yield path
+
+
+@pytest.fixture
+def pmem_folder():
+    with folder_for("pmem") as path:
+        yield path
+
+
+@pytest.fixture
+def disk_folder():
+    with folder_for("file") as path:
+        yield path
+
+
+@pytest.fixture
+def disk():
+    """An empty ext4 whose power can be cut."""
+    with new_disk() as mounted:
+        yield mounted
