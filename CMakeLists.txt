@@ -19,3 +19,10 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 configure_file(runtime/include/snapshot/snapshot.h include/snapshot/snapshot.h COPYONLY)
 
 include(cmake/FindLLVMs.cmake)
+
+add_subdirectory(tools)
+
+if(SNAPSHOT_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

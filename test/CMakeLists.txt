@@ -1,0 +1,39 @@
+# Each folder of tests has a CMakeLists.txt, and a line at the end of this file.
+#
+#   snapshot_add_pytest(FILE... [TIMEOUT seconds] [PROCESSORS count] [ENVIRONMENT NAME=value...])
+#
+# makes each pytest file one ctest test: test/e2e/test_fork.py becomes e2e/fork, with the label e2e.
+# A test finds the build tree in TEST_BUILD_DIR, and can import the package `support`.
+
+# The system's Python comes first: it is the one that sees the distribution's pytest and numpy.
+find_program(SNAPSHOT_PYTHON python3 HINTS /usr/bin REQUIRED)
+
+function(snapshot_add_pytest)
+  cmake_parse_arguments(PARSE_ARGV 0 arg "" "TIMEOUT;PROCESSORS" "ENVIRONMENT")
+  if(NOT arg_TIMEOUT)
+    set(arg_TIMEOUT 900)
+  endif()
+  if(NOT arg_PROCESSORS)
+    set(arg_PROCESSORS 1)
+  endif()
+  set(environment
+    TEST_BUILD_DIR=${PROJECT_BINARY_DIR}
+    PYTHONPATH=${PROJECT_SOURCE_DIR}/test
+    PYTHONDONTWRITEBYTECODE=1
+    ${arg_ENVIRONMENT})
+
+  foreach(file IN LISTS arg_UNPARSED_ARGUMENTS)
+    cmake_path(ABSOLUTE_PATH file NORMALIZE)
+    cmake_path(GET file PARENT_PATH folder)
+    cmake_path(GET folder FILENAME folder)
+    cmake_path(GET file STEM stem)
+    string(REGEX REPLACE "^test_" "${folder}/" name ${stem})
+    add_test(NAME ${name} COMMAND ${SNAPSHOT_PYTHON} -m pytest ${file})
+    set_tests_properties(${name} PROPERTIES
+      ENVIRONMENT "${environment}"
+      LABELS ${folder}
+      PROCESSORS ${arg_PROCESSORS}
+      TIMEOUT ${arg_TIMEOUT})
+  endforeach()
+endfunction()
+
