@@ -1,0 +1,61 @@
+#!/usr/bin/env python3
+"""Runs clang-tidy in parallel, for scripts/lint: tidy.py BUILD_DIR FILE...
+
+Unlike run-clang-tidy, it checks a source once however many targets compile it, and it also checks
+the programs that tests compile by themselves. Headers are checked with the sources that use them.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def first_commands(database: Path) -> dict[Path, object]:
+    entries = json.loads(database.read_text())
+    return {Path(entry["file"]).resolve(): entry for entry in reversed(entries)}
+
+
+def standalone_command(source: Path) -> object:
+    language = ["clang", "-D_GNU_SOURCE"] if source.suffix == ".c" else ["clang++", "-std=c++20"]
+    return {
+        "directory": str(ROOT),
+        "file": str(source),
+        "arguments": [*language, "-Iruntime/include", "-c", str(source)],
+    }
+
+
+def is_clean(source: Path, database_folder: str) -> bool:
+    result = subprocess.run(
+        ["clang-tidy-19", "--quiet", "-p", database_folder, source],
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    if result.returncode != 0:
+        print(result.stdout or result.stderr, end="", flush=True)
+    return result.returncode == 0
+
+
+def main(build: str, *files: str) -> int:
+    database = Path(build, "compile_commands.json")
+    if not database.exists():
+        sys.exit(f"{database} is missing, and clang-tidy needs it; run scripts/test first")
+    known = first_commands(database)
+    sources = [Path(file).resolve() for file in files if not file.endswith(".h")]
+    commands = [known.get(source) or standalone_command(source) for source in sources]
+
+    cores = len(os.sched_getaffinity(0))
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(cores) as pool:
+        Path(folder, database.name).write_text(json.dumps(commands))
+        results = list(pool.map(lambda source: is_clean(source, folder), sources))
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
