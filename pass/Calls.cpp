@@ -1,0 +1,125 @@
+#include "Calls.h"
+
+#include "Intrinsics.h"
+#include "Linkage.h"
+#include "Marker.h"
+
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/IntrinsicInst.h"
+#include "llvm/IR/Module.h"
+
+using namespace llvm;
+
+namespace snapshot {
+
+using PointerList = SmallVector<Value *, 4>;
+
+/// Adds argument \p Index of \p Call if the callee may write to a mapping
+/// through it.
+static void addIfWritable(PointerList &Pointers, const CallBase &Call,
+                          unsigned Index, Marker &Marks) {
+  Value *Argument = Call.getArgOperand(Index);
+  // syscall() and assembly often take their pointers as integers.
+  if (auto *Cast = dyn_cast<PtrToIntOperator>(Argument))
+    Argument = Cast->getPointerOperand();
+  if (Argument->getType()->isPointerTy() && !Call.onlyReadsMemory(Index) &&
+      !Call.isByValArgument(Index) && !is_contained(Pointers, Argument) &&
+      Marks.mayBeManaged(Argument))
+    Pointers.push_back(Argument);
+}
+
+static StringRef calleeName(const CallBase &Call) {
+  if (Call.isInlineAsm())
+    return "inline assembly";
+  const auto *Callee = dyn_cast<GlobalValue>(Call.getCalledOperand());
+  return Callee ? GlobalValue::dropLLVMManglingEscape(Callee->getName()) : "";
+}
+
+/// The string that the runtime has for the callee in its messages.
+static Constant *nameConstant(CallBase &Call) {
+  IRBuilder<> B(&Call);
+  const StringRef Name = calleeName(Call);
+  if (Name.empty())
+    return ConstantPointerNull::get(B.getPtrTy());
+  const std::string Symbol = ("snapshot.name." + Name).str();
+  if (GlobalVariable *Existing = Call.getModule()->getNamedGlobal(Symbol))
+    return Existing;
+  return B.CreateGlobalString(Name, Symbol);
+}
+
+/// The address at which the runtime looks for the prefix.
+static Value *calleeAddress(CallBase &Call) {
+  if (Call.isInlineAsm() || isa<IntrinsicInst>(Call))
+    return ConstantPointerNull::get(PointerType::getUnqual(Call.getContext()));
+  // Without this, code that is not position-independent gets the address of a
+  // stub in the PLT.
+  if (auto *Callee = dyn_cast<Function>(Call.getCalledOperand()))
+    if (Callee->isDeclaration() && Callee->hasDefaultVisibility())
+      Callee->setDSOLocal(false);
+  return Call.getCalledOperand();
+}
+
+/// Tells the runtime that \p Call hands \p Pointers to code that may not mark
+/// its stores: before, for a commit during the call, and again afterwards.
+static void escape(CallBase &Call, ArrayRef<Value *> Pointers, Marker &Marks) {
+  if (Pointers.empty())
+    return;
+  const StringRef Name = calleeName(Call);
+  Marks.remark(Call, "Escape",
+               "checked the pointers passed to " +
+                   (Name.empty() ? "an indirect call" : Name));
+
+  Value *Callee = calleeAddress(Call);
+  Value *NameText = nameConstant(Call);
+  const auto Report = [&](IRBuilderBase &B) {
+    Value *Any = nullptr;
+    for (Value *Pointer : Pointers) {
+      Value *Unseen = Marks.callRuntime(B, "__snapshot_escape", B.getInt32Ty(),
+                                        {Pointer, Callee, NameText});
+      Any = Any ? B.CreateOr(Any, Unseen) : Unseen;
+    }
+    return Any;
+  };
+  const auto ReportIfManaged = [&](IRBuilderBase &B) {
+    Marks.enterIfManaged(B, Pointers);
+    Report(B);
+  };
+
+  const bool IsLast = Call.isMustTailCall() || Call.doesNotReturn();
+  if (IsLast ||
+      isa<Constant>(Callee) != isa<Constant>(Call.getCalledOperand()) ||
+      isa<IntrinsicInst>(Call) || Call.cannotDuplicate() ||
+      Call.hasFnAttr(Attribute::ReturnsTwice)) {
+    IRBuilder<> Before(&Call);
+    ReportIfManaged(Before);
+    if (!IsLast)
+      emitAfter(Call, ReportIfManaged);
+    return;
+  }
+
+  Instruction *Copy = Marks.copyIfManaged(Call, Pointers);
+  IRBuilder<> Before(Copy);
+  Value *Unseen = Before.CreateIsNotNull(Report(Before));
+  const auto ReportAgain = [&](IRBuilderBase &B) {
+    enterIf(B, Unseen);
+    Report(B);
+  };
+  emitAfter(*Copy, ReportAgain);
+  if (auto *Invoke = dyn_cast<InvokeInst>(Copy))
+    emitOnUnwind(*Invoke, ReportAgain);
+}
+
+void instrumentCall(CallBase &Call, Marker &Marks) {
+  if (auto *Intrinsic = dyn_cast<IntrinsicInst>(&Call))
+    if (markIntrinsic(*Intrinsic, Marks))
+      return;
+  if (marksItsOwnWrites(Call) || Call.onlyAccessesInaccessibleMemory() ||
+      calleeName(Call).starts_with("snapshot_"))
+    return;
+  PointerList Pointers;
+  for (unsigned Index = 0; Index != Call.arg_size(); ++Index)
+    addIfWritable(Pointers, Call, Index, Marks);
+  escape(Call, Pointers, Marks);
+}
+
+} // namespace snapshot

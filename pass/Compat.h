@@ -1,0 +1,25 @@
+// What differs between the supported versions of LLVM.
+#pragma once
+
+#include "llvm/Config/llvm-config.h"
+#include "llvm/IR/Attributes.h"
+
+#if LLVM_VERSION_MAJOR >= 22
+#define SNAPSHOT_PASS_PLUGIN_HEADER "llvm/Plugins/PassPlugin.h"
+#else
+#define SNAPSHOT_PASS_PLUGIN_HEADER "llvm/Passes/PassPlugin.h"
+#endif
+
+namespace snapshot::compat {
+
+#if LLVM_VERSION_MAJOR >= 22
+/// Where llvm.masked.store and llvm.masked.scatter have their mask.
+inline constexpr unsigned MaskOperand = 2;
+/// The attribute by which a function promises not to keep a pointer.
+inline constexpr auto NoCapture = llvm::Attribute::Captures;
+#else
+inline constexpr unsigned MaskOperand = 3;
+inline constexpr auto NoCapture = llvm::Attribute::NoCapture;
+#endif
+
+} // namespace snapshot::compat

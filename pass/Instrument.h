@@ -1,0 +1,14 @@
+// The pass as a whole.
+#pragma once
+
+namespace llvm {
+class Module;
+} // namespace llvm
+
+namespace snapshot {
+
+/// Makes each write of \p M that may reach a mapping known to the runtime.
+/// \p Optimize spends time on making that cheap in loops.
+void instrumentModule(llvm::Module &M, bool Optimize);
+
+} // namespace snapshot

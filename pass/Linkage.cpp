@@ -1,0 +1,134 @@
+#include "Linkage.h"
+
+#include "Filter.h"
+#include "abi/abi.h"
+
+#include "llvm/ADT/SmallPtrSet.h"
+#include "llvm/IR/Constants.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/Instructions.h"
+#include "llvm/IR/Module.h"
+
+using namespace llvm;
+
+namespace snapshot {
+
+constexpr StringLiteral OptOutAnnotation = "snapshot_ignore";
+constexpr StringLiteral OptedOutAttribute = "snapshot-ignore";
+constexpr StringLiteral InstrumentedAttribute = "snapshot-instrumented";
+
+static SmallVector<Function *> annotatedFunctions(Module &M) {
+  SmallVector<Function *> Found;
+  GlobalVariable *Table = M.getNamedGlobal("llvm.global.annotations");
+  if (!Table || !Table->hasInitializer())
+    return Found;
+  for (Value *Entry : Table->getInitializer()->operand_values()) {
+    auto *Fields = cast<User>(Entry);
+    auto *F = dyn_cast<Function>(Fields->getOperand(0));
+    const auto *Text = dyn_cast<GlobalVariable>(Fields->getOperand(1));
+    if (!F || !Text || !Text->hasInitializer())
+      continue;
+    const auto *Chars = dyn_cast<ConstantDataArray>(Text->getInitializer());
+    if (Chars && Chars->isCString() &&
+        Chars->getAsCString() == OptOutAnnotation)
+      Found.push_back(F);
+  }
+  return Found;
+}
+
+/// Whether inlining \p F, and what it calls, could bring in a write that needs
+/// a mark.
+static bool bringsWrites(const Function &F,
+                         SmallPtrSetImpl<const Function *> &Seen) {
+  if (!Seen.insert(&F).second)
+    return false;
+  Filter Pointers;
+  return any_of(instructions(F), [&](const Instruction &I) {
+    if (const auto *Store = dyn_cast<StoreInst>(&I))
+      return Pointers.mayBeManaged(Store->getPointerOperand());
+    if (const auto *Call = dyn_cast<CallBase>(&I))
+      if (const Function *Callee = Call->getCalledFunction())
+        if (!Callee->isDeclaration())
+          return bringsWrites(*Callee, Seen);
+    return I.mayWriteToMemory() && !I.isLifetimeStartOrEnd();
+  });
+}
+
+/// Keeps the functions that \p F calls from losing their marks inside it.
+static void keepWritersOutOf(Function &F) {
+  for (Instruction &I : instructions(F)) {
+    auto *Call = dyn_cast<CallBase>(&I);
+    if (!Call || Call->hasFnAttr(Attribute::AlwaysInline))
+      continue;
+    SmallPtrSet<const Function *, 8> Seen;
+    const Function *Callee = Call->getCalledFunction();
+    if (!Callee || bringsWrites(*Callee, Seen))
+      Call->setIsNoInline();
+  }
+}
+
+bool isolateOptedOut(Module &M) {
+  const SmallVector<Function *> Functions = annotatedFunctions(M);
+  for (Function *F : Functions) {
+    F->addFnAttr(OptedOutAttribute);
+    if (!F->hasFnAttribute(Attribute::AlwaysInline))
+      F->addFnAttr(Attribute::NoInline);
+    keepWritersOutOf(*F);
+  }
+  return !Functions.empty();
+}
+
+bool isOptedOut(const Function &F) {
+  return F.hasFnAttribute(OptedOutAttribute);
+}
+
+static void addPrefix(Function &F) {
+  // It is the prefix that gets the function's alignment, so it must be a
+  // multiple of that for the entry to have it too.
+  const size_t Words = F.getAlign().valueOrOne().value() / sizeof(uint64_t);
+  SmallVector<uint64_t> Prefix(abi::function_prefix.begin(),
+                               abi::function_prefix.end());
+  if (Words > Prefix.size())
+    Prefix.insert(Prefix.begin(), Words - Prefix.size(),
+                  abi::function_prefix.front());
+  F.setPrefixData(ConstantDataArray::get(F.getContext(), Prefix));
+}
+
+std::vector<Function *> claimFunctions(Module &M) {
+  // A resolver may run before the runtime's symbols are bound.
+  SmallPtrSet<const Function *, 4> Resolvers;
+  for (const GlobalIFunc &IFunc : M.ifuncs())
+    Resolvers.insert(IFunc.getResolverFunction());
+
+  std::vector<Function *> Claimed;
+  for (Function &F : M) {
+    if (F.isDeclaration() || F.hasFnAttribute(InstrumentedAttribute) ||
+        F.hasFnAttribute(Attribute::Naked) || isOptedOut(F) ||
+        Resolvers.contains(&F))
+      continue;
+    F.addFnAttr(InstrumentedAttribute);
+    if (!F.hasPrefixData() && (!F.hasLocalLinkage() || F.hasAddressTaken()))
+      addPrefix(F);
+    Claimed.push_back(&F);
+  }
+  return Claimed;
+}
+
+/// Whether no linker, static or dynamic, can put another definition in place of
+/// this one.
+static bool isFinal(const GlobalValue &Symbol) {
+  return Symbol.isStrongDefinitionForLinker() && Symbol.isDSOLocal();
+}
+
+bool marksItsOwnWrites(const CallBase &Call) {
+  const auto *Symbol = dyn_cast<GlobalValue>(Call.getCalledOperand());
+  if (!Symbol)
+    return false;
+  if (Symbol->getName().starts_with("__snapshot_"))
+    return true;
+  const auto *Callee = dyn_cast_or_null<Function>(Symbol->getAliaseeObject());
+  return Callee && Callee->hasFnAttribute(InstrumentedAttribute) &&
+         isFinal(*Symbol);
+}
+
+} // namespace snapshot

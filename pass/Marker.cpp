@@ -1,0 +1,222 @@
+#include "Marker.h"
+
+#include "abi/abi.h"
+
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/MDBuilder.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Transforms/Utils/BasicBlockUtils.h"
+
+using namespace llvm;
+
+namespace snapshot {
+
+constexpr const char *RemarkPass = "snapshot";
+
+MDNode *coldWeights(LLVMContext &Context) {
+  return MDBuilder(Context).createUnlikelyBranchWeights();
+}
+
+void enterIf(IRBuilderBase &B, Value *Condition) {
+  const DebugLoc Location = B.getCurrentDebugLocation();
+  B.SetInsertPoint(SplitBlockAndInsertIfThen(Condition, B.GetInsertPoint(),
+                                             /*Unreachable=*/false,
+                                             coldWeights(B.getContext())));
+  B.SetCurrentDebugLocation(Location);
+}
+
+/// Puts a new block on one edge of \p Terminator.
+static BasicBlock *splitEdge(Instruction &Terminator, unsigned Edge) {
+  BasicBlock *From = Terminator.getParent();
+  BasicBlock *To = Terminator.getSuccessor(Edge);
+  auto *Between = BasicBlock::Create(To->getContext(), "", To->getParent(), To);
+  IRBuilder<>(Between).CreateBr(To)->setDebugLoc(Terminator.getDebugLoc());
+  for (PHINode &Phi : To->phis())
+    Phi.setIncomingBlock(Phi.getBasicBlockIndex(From), Between);
+  Terminator.setSuccessor(Edge, Between);
+  return Between;
+}
+
+static void emitAt(Instruction &Before, const Instruction &Cause,
+                   function_ref<void(IRBuilderBase &)> Emit) {
+  IRBuilder<> B(&Before);
+  B.SetCurrentDebugLocation(Cause.getDebugLoc());
+  Emit(B);
+}
+
+void emitAfter(Instruction &I, function_ref<void(IRBuilderBase &)> Emit) {
+  if (!I.isTerminator()) {
+    emitAt(*I.getNextNode(), I, Emit);
+    return;
+  }
+  const unsigned Edges = isa<InvokeInst>(I) ? 1 : I.getNumSuccessors();
+  for (unsigned Edge = 0; Edge != Edges; ++Edge)
+    emitAt(splitEdge(I, Edge)->back(), I, Emit);
+}
+
+void emitOnUnwind(InvokeInst &Call, function_ref<void(IRBuilderBase &)> Emit) {
+  BasicBlock *Pad =
+      SplitBlockPredecessors(Call.getUnwindDest(), Call.getParent(), "");
+  emitAt(Pad->back(), Call, Emit);
+}
+
+Marker::Marker(Function &F)
+    : M(*F.getParent()),
+      WantsRemarks(
+          F.getContext().getLLVMRemarkStreamer() ||
+          F.getContext().getDiagHandlerPtr()->isAnyRemarkEnabled(RemarkPass)) {}
+
+void Marker::remark(const Instruction &I, StringRef Name,
+                    const Twine &Text) const {
+  if (!WantsRemarks)
+    return;
+  OptimizationRemark Remark(RemarkPass, Name, &I);
+  Remark.insert(Text.str());
+  M.getContext().diagnose(Remark);
+}
+
+bool Marker::needsMark(const Instruction &I, const Value *Pointer) {
+  const bool Needed = mayBeManaged(Pointer);
+  if (WantsRemarks) {
+    const auto *Call = dyn_cast<CallBase>(&I);
+    StringRef What = I.getOpcodeName();
+    if (Call)
+      What = Call->isInlineAsm() ? "inline assembly"
+                                 : Call->getCalledOperand()->getName();
+    if (Needed)
+      remark(I, "Marked", "marked " + What);
+    else
+      remark(I, "Skipped", "skipped " + What + ": it cannot reach a mapping");
+  }
+  return Needed;
+}
+
+ConstantInt *Marker::bytes(uint64_t Count) const {
+  return ConstantInt::get(Type::getInt64Ty(M.getContext()), Count);
+}
+
+uint64_t Marker::sizeOf(Type *Stored) const {
+  return M.getDataLayout().getTypeStoreSize(Stored).getFixedValue();
+}
+
+Value *Marker::check(IRBuilderBase &B, Value *Pointer) {
+  Constant *Table = M.getOrInsertGlobal(
+      "__snapshot_granules", ArrayType::get(B.getInt8Ty(), abi::granule_count));
+  Value *Address = B.CreatePtrToInt(Pointer, B.getInt64Ty());
+  Value *Granule = B.CreateAnd(B.CreateLShr(Address, abi::granule_shift),
+                               abi::granule_count - 1);
+  LoadInst *Byte =
+      B.CreateLoad(B.getInt8Ty(), B.CreateInBoundsPtrAdd(Table, Granule));
+  Byte->setNoSanitizeMetadata();
+  auto *Result = cast<Instruction>(B.CreateIsNotNull(Byte, "managed"));
+  Checks.push_back({Result, Pointer});
+  return Result;
+}
+
+Value *Marker::checkAny(IRBuilderBase &B, ArrayRef<Value *> Pointers) {
+  Value *Any = check(B, Pointers.front());
+  for (Value *Pointer : Pointers.drop_front())
+    Any = B.CreateOr(Any, check(B, Pointer));
+  return Any;
+}
+
+void Marker::enterIfManaged(IRBuilderBase &B, ArrayRef<Value *> Pointers) {
+  enterIf(B, checkAny(B, Pointers));
+}
+
+Instruction *Marker::copyIfManaged(Instruction &I, ArrayRef<Value *> Pointers) {
+  IRBuilder<> B(&I);
+  Value *Managed = checkAny(B, Pointers);
+  auto *Invoke = dyn_cast<InvokeInst>(&I);
+  BasicBlock *Head = I.getParent();
+  BasicBlock *Join =
+      Invoke ? splitEdge(I, 0) : Head->splitBasicBlock(I.getNextNode());
+  BasicBlock *Usual = Head->splitBasicBlock(&I);
+  auto *Cold = BasicBlock::Create(M.getContext(), "", Head->getParent(), Join);
+
+  Head->back().eraseFromParent();
+  B.SetInsertPoint(Head);
+  B.CreateCondBr(Managed, Cold, Usual, coldWeights(M.getContext()));
+
+  B.SetInsertPoint(Cold);
+  Instruction *Copy = B.Insert(I.clone());
+  if (Invoke) {
+    for (PHINode &Phi : Invoke->getUnwindDest()->phis())
+      Phi.addIncoming(Phi.getIncomingValueForBlock(Usual), Cold);
+  } else {
+    B.CreateBr(Join);
+  }
+
+  if (!I.use_empty()) {
+    B.SetInsertPoint(Join, Join->begin());
+    PHINode *Result = B.CreatePHI(I.getType(), 2);
+    I.replaceAllUsesWith(Result);
+    Result->addIncoming(&I, Usual);
+    Result->addIncoming(Copy, Cold);
+  }
+  return Copy;
+}
+
+CallInst *Marker::callRuntime(IRBuilderBase &B, StringRef Name, Type *Result,
+                              ArrayRef<Value *> Arguments) {
+  SmallVector<Type *, 3> Parameters;
+  for (const Value *Argument : Arguments)
+    Parameters.push_back(Argument->getType());
+  auto *Callee = cast<Function>(
+      M.getOrInsertFunction(Name, FunctionType::get(Result, Parameters, false))
+          .getCallee());
+  // It has no memory attribute, so no later pass moves a store past its mark.
+  Callee->setDoesNotThrow();
+  Callee->addFnAttr(Attribute::NonLazyBind);
+  CallInst *Call = B.CreateCall(Callee, Arguments);
+  // This makes the back end compute the arguments in the cold block.
+  Call->addFnAttr(Attribute::Cold);
+  return Call;
+}
+
+void Marker::mark(IRBuilderBase &B, Value *Pointer, Value *Length) {
+  CallInst *Call = callRuntime(B, "__snapshot_store", B.getVoidTy(),
+                               {Pointer, B.CreateZExt(Length, B.getInt64Ty())});
+  Call->setCallingConv(CallingConv::PreserveMost);
+  Call->getCalledFunction()->setCallingConv(CallingConv::PreserveMost);
+}
+
+void Marker::markAfter(Instruction &I, Value *Pointer, Value *Length) {
+  emitAfter(I, [&](IRBuilderBase &B) {
+    enterIfManaged(B, Pointer);
+    mark(B, Pointer, Length);
+  });
+}
+
+void Marker::markAtomic(Instruction &I, Value *Pointer, Value *Length) {
+  Instruction *Copy = copyIfManaged(I, Pointer);
+  IRBuilder<> Before(Copy);
+  Value *Token = callRuntime(Before, "__snapshot_atomic_begin",
+                             Before.getInt64Ty(), {Pointer, Length});
+  emitAfter(*Copy, [&](IRBuilderBase &B) {
+    Value *Written = Length;
+    if (isa<AtomicCmpXchgInst>(Copy))
+      Written = B.CreateSelect(B.CreateExtractValue(Copy, 1), Length, bytes(0));
+    callRuntime(B, "__snapshot_atomic_end", B.getVoidTy(),
+                {Pointer, Written, Token});
+  });
+}
+
+void Marker::announce(IRBuilderBase &B, Value *Pointer, Value *Length) {
+  Length = B.CreateZExt(Length, B.getInt64Ty());
+  Value *IsLong = B.CreateICmpUGE(Length, bytes(abi::long_write));
+  if (IsLong == B.getFalse())
+    return;
+  if (IsLong != B.getTrue())
+    enterIf(B, IsLong);
+  callRuntime(B, "__snapshot_will_write", B.getVoidTy(), {Pointer, Length});
+}
+
+void Marker::markCopy(Instruction &I, Value *Pointer, Value *Length) {
+  Instruction *Copy = copyIfManaged(I, Pointer);
+  IRBuilder<> Before(Copy);
+  announce(Before, Pointer, Length);
+  emitAfter(*Copy, [&](IRBuilderBase &B) { mark(B, Pointer, Length); });
+}
+
+} // namespace snapshot

@@ -1,0 +1,92 @@
+// Emits the inline check, and the calls to the runtime that it guards.
+#pragma once
+
+#include "Filter.h"
+
+#include "llvm/IR/IRBuilder.h"
+
+namespace snapshot {
+
+/// An inline check: \p Result is true if \p Pointer's granule has a mapping.
+struct Check {
+  llvm::Instruction *Result;
+  llvm::Value *Pointer;
+};
+
+/// What the parts of the pass use to change one function.
+class Marker {
+public:
+  explicit Marker(llvm::Function &F);
+
+  /// Whether \p I's write through \p Pointer needs a mark. Says so in a remark.
+  bool needsMark(const llvm::Instruction &I, const llvm::Value *Pointer);
+  bool mayBeManaged(const llvm::Value *Pointer) {
+    return Pointers.mayBeManaged(Pointer);
+  }
+  void remark(const llvm::Instruction &I, llvm::StringRef Name,
+              const llvm::Twine &Text) const;
+
+  /// Emits the inline check of \p Pointer.
+  llvm::Value *check(llvm::IRBuilderBase &B, llvm::Value *Pointer);
+  llvm::ArrayRef<Check> checks() const { return Checks; }
+
+  /// Moves \p B into a new cold block that runs only if one of \p Pointers is
+  /// in a managed granule.
+  void enterIfManaged(llvm::IRBuilderBase &B,
+                      llvm::ArrayRef<llvm::Value *> Pointers);
+
+  /// Returns a copy of \p I that runs in its place if one of \p Pointers is in
+  /// a managed granule. What is put around the copy costs the usual path no
+  /// register and no tail call.
+  llvm::Instruction *copyIfManaged(llvm::Instruction &I,
+                                   llvm::ArrayRef<llvm::Value *> Pointers);
+
+  /// Marks \p Length bytes at \p Pointer, with no check.
+  void mark(llvm::IRBuilderBase &B, llvm::Value *Pointer, llvm::Value *Length);
+  /// Marks them after \p I, behind a check.
+  void markAfter(llvm::Instruction &I, llvm::Value *Pointer,
+                 llvm::Value *Length);
+  /// Brackets the atomic write \p I.
+  void markAtomic(llvm::Instruction &I, llvm::Value *Pointer,
+                  llvm::Value *Length);
+  /// Marks \p I, which writes all of a range that may be long.
+  void markCopy(llvm::Instruction &I, llvm::Value *Pointer,
+                llvm::Value *Length);
+  /// Tells the runtime of a write that is about to begin, if it is long.
+  void announce(llvm::IRBuilderBase &B, llvm::Value *Pointer,
+                llvm::Value *Length);
+
+  /// Calls one of the functions of runtime/abi/abi.h.
+  llvm::CallInst *callRuntime(llvm::IRBuilderBase &B, llvm::StringRef Name,
+                              llvm::Type *Result,
+                              llvm::ArrayRef<llvm::Value *> Arguments);
+
+  llvm::ConstantInt *bytes(uint64_t Count) const;
+  uint64_t sizeOf(llvm::Type *Stored) const;
+
+private:
+  llvm::Value *checkAny(llvm::IRBuilderBase &B,
+                        llvm::ArrayRef<llvm::Value *> Pointers);
+
+  llvm::Module &M;
+  bool WantsRemarks;
+  Filter Pointers;
+  llvm::SmallVector<Check, 16> Checks;
+};
+
+/// Moves \p B into a new cold block that runs only if \p Condition holds.
+void enterIf(llvm::IRBuilderBase &B, llvm::Value *Condition);
+
+/// Calls \p Emit with a builder at each place where \p I has just ended, other
+/// than by an exception.
+void emitAfter(llvm::Instruction &I,
+               llvm::function_ref<void(llvm::IRBuilderBase &)> Emit);
+
+/// Calls \p Emit with a builder where an exception has just left \p Call.
+void emitOnUnwind(llvm::InvokeInst &Call,
+                  llvm::function_ref<void(llvm::IRBuilderBase &)> Emit);
+
+/// Weights for a branch whose first successor handles a managed pointer.
+llvm::MDNode *coldWeights(llvm::LLVMContext &Context);
+
+} // namespace snapshot

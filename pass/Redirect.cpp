@@ -1,0 +1,105 @@
+#include "Redirect.h"
+
+#include "Attributes.h"
+
+#include "llvm/IR/Instructions.h"
+#include "llvm/IR/Module.h"
+
+// For the types that calls.def names.
+#include <cstdio>
+#include <pthread.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+
+using namespace llvm;
+
+namespace snapshot {
+namespace {
+
+template <typename T> bool isType(const Type *Actual) {
+  if constexpr (std::is_void_v<T>)
+    return Actual->isVoidTy();
+  else if constexpr (std::is_pointer_v<T>)
+    return Actual->isPointerTy();
+  else
+    return Actual->isIntegerTy(8 * sizeof(T));
+}
+
+template <typename Signature> struct Prototype;
+
+template <typename Result, typename... Parameters>
+struct Prototype<Result(Parameters...)> {
+  /// Whether \p Declared is this prototype, perhaps with `...` for its end.
+  static bool fits(const FunctionType &Declared) {
+    const size_t Count = Declared.getNumParams();
+    if (Declared.isVarArg() ? Count > sizeof...(Parameters)
+                            : Count != sizeof...(Parameters))
+      return false;
+    unsigned Index = 0;
+    return isType<Result>(Declared.getReturnType()) &&
+           ((Index == Count ||
+             isType<Parameters>(Declared.getParamType(Index++))) &&
+            ...);
+  }
+};
+
+struct Redirection {
+  StringLiteral Name;
+  bool (*Fits)(const FunctionType &);
+  /// The pass marks direct calls by itself, which keeps them fast.
+  bool KeepsDirectCalls = false;
+};
+
+constexpr Redirection Redirections[] = {
+#define SNAPSHOT_CALL(Result, Name, Handler, Parameters, Arguments)            \
+  {#Name, Prototype<Result Parameters>::fits},
+#define SNAPSHOT_COPY(Result, Name, Handler, Parameters, Arguments)            \
+  {#Name, Prototype<Result Parameters>::fits, true},
+#include "abi/calls.def"
+};
+
+} // namespace
+
+static CallBase *asCall(const Use &U) {
+  auto *Call = dyn_cast<CallBase>(U.getUser());
+  return Call && Call->isCallee(&U) ? Call : nullptr;
+}
+
+static void redirect(Function &Original, const Redirection &Entry) {
+  const auto Moves = [&](const Use &U) {
+    const CallBase *Call = asCall(U);
+    return !Entry.KeepsDirectCalls || !Call || Call->isMustTailCall();
+  };
+  if (none_of(Original.uses(), Moves))
+    return;
+
+  // It inherits none of the attributes that describe what libc's does.
+  auto *Replacement = cast<Constant>(
+      Original.getParent()
+          ->getOrInsertFunction(("__snapshot_" + Entry.Name).str(),
+                                Original.getFunctionType())
+          .getCallee());
+  for (const Use &U : Original.uses()) {
+    if (CallBase *Call = asCall(U); Call && Moves(U)) {
+      Call->setAttributes(
+          withoutPromises(Call->getAttributes(), Call->getContext()));
+      forgetPromises(*Call->getFunction());
+    }
+  }
+  Original.replaceUsesWithIf(Replacement, Moves);
+}
+
+void redirectCalls(Module &M) {
+  for (const Redirection &Entry : Redirections) {
+    // The second spelling is that of an asm label.
+    for (const std::string &Name :
+         {Entry.Name.str(), "\1" + Entry.Name.str()}) {
+      // _FORTIFY_SOURCE gives some of them a body that is only for inlining.
+      Function *F = M.getFunction(Name);
+      if (F && F->isDeclarationForLinker() && Entry.Fits(*F->getFunctionType()))
+        redirect(*F, Entry);
+    }
+  }
+}
+
+} // namespace snapshot

@@ -1,0 +1,56 @@
+// Finds a function's writes, and gathers plain stores that can share a mark.
+#pragma once
+
+#include "llvm/ADT/SmallVector.h"
+
+#include <cstdint>
+
+namespace llvm {
+class Function;
+class Instruction;
+class LoopInfo;
+class ScalarEvolution;
+class Value;
+} // namespace llvm
+
+namespace snapshot {
+
+class Marker;
+
+/// Bytes at a fixed distance from a pointer.
+struct Span {
+  int64_t Begin;
+  int64_t End;
+};
+
+/// Stores of one block that lie close together, with no barrier between them.
+struct StoreGroup {
+  llvm::Value *Pointer;    ///< Where the first of them writes.
+  llvm::Instruction *Last; ///< The mark follows this one.
+  /// What they write, from Pointer: in order, and with gaps between.
+  llvm::SmallVector<Span, 2> Spans;
+};
+
+struct Writes {
+  llvm::SmallVector<StoreGroup, 8> Groups;
+  /// Atomics and calls, which are handled one by one.
+  llvm::SmallVector<llvm::Instruction *, 16> Others;
+};
+
+/// The analyses of a function that has loops and is being optimized.
+struct LoopAnalyses {
+  llvm::LoopInfo &Loops;
+  llvm::ScalarEvolution &Evolution;
+};
+
+/// Whether a commit, of this thread or of one that it talks to, may follow from
+/// \p I. No mark moves past such an instruction.
+bool isBarrier(const llvm::Instruction &I);
+
+/// Collects the writes of \p F. \p Analyses may be null.
+Writes findWrites(llvm::Function &F, Marker &Marks,
+                  const LoopAnalyses *Analyses);
+
+void markGroup(const StoreGroup &Group, Marker &Marks);
+
+} // namespace snapshot
