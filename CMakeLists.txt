@@ -21,6 +21,7 @@ configure_file(runtime/include/snapshot/snapshot.h include/snapshot/snapshot.h C
 include(cmake/FindLLVMs.cmake)
 
 add_subdirectory(pass)
+add_subdirectory(runtime)
 add_subdirectory(tools)
 
 if(SNAPSHOT_TESTS)

@@ -59,8 +59,9 @@ namespace snapshot::abi {
 
 // The inline check, for code that the pass does not compile.
 inline bool may_be_managed(const void* address) {
-  return __atomic_load_n(&__snapshot_granules[granule_of(reinterpret_cast<std::uintptr_t>(address))],
-                         __ATOMIC_RELAXED) != 0;
+  return __atomic_load_n(
+             &__snapshot_granules[granule_of(reinterpret_cast<std::uintptr_t>(address))],
+             __ATOMIC_RELAXED) != 0;
 }
 
 inline void mark(const void* address, std::size_t length) {

@@ -1,0 +1,98 @@
+#include "log/batch.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+namespace snapshot::log {
+
+Status Batch::reserve(std::size_t entries, std::size_t bytes) {
+  TRY(arena_.reserve(arena_.size() + bytes));
+  return pages_.reserve(pages_.size() + entries);
+}
+
+Status Batch::add(std::uint64_t offset, Bytes bytes) {
+  TRY(reserve(1, sizeof(Piece) + bytes.size()));
+  const auto position = static_cast<std::uint32_t>(arena_.size());
+  const Piece piece = {.next = 0,
+                       .start = static_cast<std::uint16_t>(offset % page_size),
+                       .length = static_cast<std::uint16_t>(bytes.size())};
+  const auto end = static_cast<std::uint16_t>(piece.start + piece.length);
+  TRY(arena_.resize(position + sizeof piece + bytes.size()));
+  std::memcpy(&arena_[position], &piece, sizeof piece);
+  std::memcpy(&arena_[position + sizeof piece], bytes.data(), bytes.size());
+
+  Page& page = *pages_.find_or_add(offset / page_size);
+  if (page.end == 0) {
+    page = {position, position, piece.start, end};
+  } else {
+    std::memcpy(&arena_[page.last + offsetof(Piece, next)], &position, sizeof position);
+    page = {page.first, position, std::min(page.start, piece.start), std::max(page.end, end)};
+  }
+  return Status::ok();
+}
+
+Batch::Piece Batch::piece_at(std::uint32_t position) const {
+  Piece piece{};
+  std::memcpy(&piece, &arena_[position], sizeof piece);
+  return piece;
+}
+
+void Batch::overlay(std::uint64_t offset, MutableBytes bytes) const {
+  const Extent wanted = {offset, bytes.size()};
+  for (std::uint64_t base = round_down(offset, page_size); base < wanted.end(); base += page_size) {
+    const Page page = pages_.get(base / page_size);
+    if (page.end == 0) continue;
+    std::uint32_t position = page.first;
+    do {
+      const Piece piece = piece_at(position);
+      const Extent part = wanted.within({base + piece.start, piece.length});
+      if (!part.empty()) {
+        std::memcpy(&bytes[part.start - offset],
+                    &arena_[position + sizeof piece + (part.start - base - piece.start)],
+                    part.length);
+      }
+      position = piece.next;
+    } while (position != 0);
+  }
+}
+
+Status Batch::write_to(const os::File& file) const {
+  std::array<std::byte, page_size> buffer;
+  for (const auto& [index, page, next] : pages_) {
+    const std::uint64_t offset = (index * page_size) + page.start;
+    const MutableBytes bytes = MutableBytes(buffer).first(page.end - page.start);
+    if (piece_at(page.last).length != bytes.size()) TRY(file.read(offset, bytes));
+    overlay(offset, bytes);
+    TRY(file.write(offset, bytes));
+  }
+  return Status::ok();
+}
+
+void Batch::clear() {
+  arena_.clear();
+  pages_.clear();
+}
+
+void Batch::swap(Batch& other) noexcept {
+  arena_.swap(other.arena_);
+  pages_.swap(other.pages_);
+}
+
+Status replay(RecordReader& reader, Extent run, std::uint64_t length, const os::File& file) {
+  constexpr std::size_t largest_batch = mib;
+  Batch batch;
+  TRY(reader.for_each(run, [&](const Record& record) {
+    if (batch.size() > largest_batch) {
+      TRY(batch.write_to(file));
+      batch.clear();
+    }
+    return record.for_each_entry([&](std::uint64_t offset, Bytes bytes) {
+      const Extent kept = Extent{offset, bytes.size()}.within({0, length});
+      return kept.empty() ? Status::ok() : batch.add(offset, bytes.first(kept.length));
+    });
+  }));
+  return batch.write_to(file);
+}
+
+}  // namespace snapshot::log

@@ -1,0 +1,138 @@
+// The layout of a log, as docs/log-format.md gives it. Users' logs outlive releases: a change here
+// is a new format version.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "base/extent.h"
+#include "os/file.h"
+
+namespace snapshot::log {
+
+inline constexpr std::string_view suffix = ".snapshot-log";
+inline constexpr std::uint64_t magic = 0x474f4c5350414e53;  // "SNAPSLOG"
+inline constexpr std::uint32_t format_version = 1;
+
+// A Target has 52 bits for an offset.
+inline constexpr std::uint64_t longest_file = (std::uint64_t{1} << 52) - 1;
+
+enum class EngineKind : std::uint32_t { undo = 1, redo = 2 };  // NOLINT(performance-enum-size)
+
+// A number, a tag of two bits, and ten of parity, which a device writes whole or not at all.
+template <class Tag>
+struct Guarded {
+  Tag tag{};
+  std::uint64_t number = 0;
+
+  [[nodiscard]] constexpr std::uint64_t encode() const {
+    const std::uint64_t payload = (number << 12) | (static_cast<std::uint64_t>(tag) << 10);
+    return payload | parity(payload);
+  }
+
+  static constexpr std::optional<Guarded> decode(std::uint64_t word) {
+    if (parity(word) != 0) return std::nullopt;
+    return Guarded{static_cast<Tag>((word >> 10) & 3), word >> 12};
+  }
+
+ private:
+  static constexpr std::uint64_t parity(std::uint64_t word) {
+    word ^= word >> 40;
+    word ^= word >> 20;
+    return (word ^ (word >> 10)) & 0x3ff;
+  }
+};
+
+// What recovery must do about the file's length.
+enum class Tail : std::uint8_t {
+  settled,  // Nothing.
+  growing,  // Cut off growth that was not committed. It holds only zeros.
+  cutting,  // Finish a commit that made the file shorter.
+  fresh,    // Remove the file: its creator only sized it.
+};
+using LengthRule = Guarded<Tail>;
+
+// One sector, at the start of the log.
+struct Header {
+  std::uint64_t magic = log::magic;
+  std::uint32_t version = format_version;
+  EngineKind engine = EngineKind::undo;
+  std::uint64_t checksum = 0;
+  std::uint64_t salt = 0;
+  std::uint64_t first_sequence = 0;
+  std::uint64_t length_rule =
+      0;  // Redo: with the length that the file had before the first record.
+  os::Birth file;
+  os::Birth log;
+  std::array<std::uint32_t, 32> witnesses{};  // Redo: checksums of pages before the first record.
+  std::array<std::byte, 304> unused{};
+
+  [[nodiscard]] std::uint64_t expected_checksum() const;
+};
+static_assert(sizeof(Header) == 512);
+
+// Where up to a page of bytes belongs in the file. It never crosses the edge of a page.
+struct Target {
+  static constexpr std::uint64_t encode(Extent extent) {
+    return (extent.start << 12) | (extent.length - 1);
+  }
+  static constexpr Extent decode(std::uint64_t word) { return {word >> 12, (word & 0xfff) + 1}; }
+};
+
+// A record is this, then entries (a Target and its bytes, padded to a word), then samples.
+struct RecordHeader {
+  enum Flag : std::uint16_t {
+    ends_commit = 1,   // No more records belong to this commit.
+    continuation = 2,  // Not the first record of its commit.
+    seal = 4,          // Redo: no commit; it only says what is synced.
+    checks_file = 8,   // Undo: `link` is the checksum of the new bytes.
+  };
+
+  std::uint64_t checksum = 0;  // Of the rest of the record, seeded with the salt.
+  std::uint64_t sequence = 0;
+  std::uint64_t length = 0;  // Redo: the file's, after the commit. Undo: the LengthRule before it.
+  std::uint64_t link = 0;    // Redo: the last sequence synced. Undo: where the next record is.
+  std::uint32_t size = 0;
+  std::uint16_t samples = 0;
+  std::uint16_t flags = 0;
+
+  [[nodiscard]] bool has(Flag flag) const { return (flags & flag) != 0; }
+};
+static_assert(sizeof(RecordHeader) == 40);
+
+// What some bytes of one word hold on the other side of the commit: before it in a redo log, after
+// it in an undo log. Recovery tells by these whether the file is the log's own.
+struct Sample {
+  std::uint64_t target = 0;
+  std::uint64_t word = 0;  // Each byte is where it is in the aligned word.
+};
+
+inline constexpr std::size_t longest_record = 64 * kib;
+inline constexpr std::size_t most_samples = 16;
+
+constexpr std::size_t entry_size(std::uint64_t length) {
+  return word_size + round_up(length, word_size);
+}
+
+// A redo log is the header's page, then records end to end.
+inline constexpr std::uint64_t first_redo_record = page_size;
+
+// An undo log has lanes. Each has a status, and two slots that its commits use in turn.
+namespace undo {
+
+enum class Phase : std::uint8_t { unused, applying, finished };
+using LaneStatus = Guarded<Phase>;  // With the sequence of a commit's first record.
+
+inline constexpr unsigned most_lanes = 64;
+inline constexpr std::uint64_t length_rule_at = sizeof(Header);
+
+constexpr std::uint64_t status_at(unsigned lane) { return page_size + (lane * line_size); }
+constexpr std::uint64_t slot_at(unsigned lane, unsigned side) {
+  return (2 * page_size) + (((2 * std::uint64_t{lane}) + side) * longest_record);
+}
+
+}  // namespace undo
+}  // namespace snapshot::log

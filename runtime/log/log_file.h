@@ -1,0 +1,60 @@
+// A log's name and locks.
+//
+// The writer's lock is on the log, since the program may lock the data file for itself. Whoever
+// reads or recovers a log holds its gate, and so does a writer until it has its lock: nobody takes
+// a recovery in progress for a writer, or a writer's new log for an abandoned one.
+#pragma once
+
+#include <sys/stat.h>
+
+#include "base/path.h"
+#include "base/status.h"
+#include "os/file.h"
+#include "os/place.h"
+
+namespace snapshot::log {
+
+// Holds the path of a managed file's log, for whoever reaches the file by another hard link, or
+// after another program renamed it.
+inline constexpr const char* forwarding_attribute = "user.snapshot.log";
+
+class LogFile {
+ public:
+  // Makes an empty log beside `file`, as its writer. Fails with EEXIST if there is one.
+  Status create(const os::Place& file);
+
+  // Opens the log at `place` and takes its gate. It stays closed if there is none. `holder` is the
+  // process that writes it, or 0.
+  Status open(os::Place&& place, int& holder);
+
+  [[nodiscard]] bool is_open() const { return file_.is_open(); }
+  [[nodiscard]] bool is_writable() const { return is_writable_; }
+  [[nodiscard]] const os::File& file() const { return file_; }
+  [[nodiscard]] const os::Place& place() const { return place_; }
+  os::File& file() { return file_; }
+  os::Place& place() { return place_; }
+
+  // Makes sure, durably, that the log is never applied again. It stays open.
+  Status remove();
+
+  // Renames the log to a free name that ends in ".aside" and perhaps a number.
+  Status set_aside(Path& new_path);
+
+  // Moving the log takes two steps, so that the file can be renamed between them and have its log
+  // beside it throughout. Either step is durable.
+  Status add_name_beside(const os::Place& file, os::Place& name) const;
+  Status keep_only(os::Place&& name);
+
+ private:
+  Status find_holder(int& holder) const;
+
+  os::Place place_;
+  os::File file_;
+  bool is_writable_ = false;
+};
+
+// Whether a log with the status `log` can only have been made by someone who may write the file.
+bool is_trusted(const struct stat& log, const struct stat& file, const struct stat& folder,
+                bool may_write_file);
+
+}  // namespace snapshot::log

@@ -1,0 +1,74 @@
+// Puts one record together in memory.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "base/checksum.h"
+#include "base/extent.h"
+#include "log/format.h"
+
+namespace snapshot::log {
+
+class RecordBuilder {
+ public:
+  // What is left for entries.
+  static constexpr std::size_t room =
+      longest_record - sizeof(RecordHeader) - (most_samples * sizeof(Sample));
+
+  // Leaves the buffer alone, so that only the pages that records reach take memory.
+  RecordBuilder() {}  // NOLINT(modernize-use-equals-default)
+
+  void clear() {
+    size_ = sizeof(RecordHeader);
+    samples_ = 0;
+  }
+
+  [[nodiscard]] bool fits(std::uint64_t length) const {
+    return size_ + entry_size(length) <= sizeof(RecordHeader) + room;
+  }
+
+  // Returns where the entry's bytes go.
+  std::byte* add_entry(Extent target) {
+    append(Target::encode(target));
+    std::byte* bytes = &buffer_[size_];
+    size_ += round_up(target.length, word_size);
+    std::memset(&buffer_[size_ - word_size], 0, word_size);
+    return bytes;
+  }
+
+  // Samples come after all entries.
+  void add_sample(Extent target, std::uint64_t word) {
+    append(Sample{Target::encode(target), word});
+    ++samples_;
+  }
+
+  // Fills in the header's size, samples and checksum.
+  Bytes finish(RecordHeader header, std::uint64_t salt) {
+    header.size = static_cast<std::uint32_t>(size_);
+    header.samples = samples_;
+    std::memcpy(buffer_.data(), &header, sizeof header);
+    const Bytes record = Bytes(buffer_).first(size_);
+    header.checksum = checksum(record.subspan(sizeof header.checksum), salt);
+    std::memcpy(buffer_.data(), &header.checksum, sizeof header.checksum);
+    return record;
+  }
+
+  // The record and the rest of its last line, since whole lines are faster to write.
+  [[nodiscard]] Bytes lines() const { return Bytes(buffer_).first(round_up(size_, line_size)); }
+
+ private:
+  template <class T>
+  void append(const T& value) {
+    std::memcpy(&buffer_[size_], &value, sizeof value);
+    size_ += sizeof value;
+  }
+
+  std::size_t size_ = sizeof(RecordHeader);
+  std::uint16_t samples_ = 0;
+  alignas(line_size) std::array<std::byte, longest_record> buffer_;
+};
+
+}  // namespace snapshot::log

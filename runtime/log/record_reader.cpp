@@ -1,0 +1,81 @@
+#include "log/record_reader.h"
+
+#include <cerrno>
+
+#include "base/checksum.h"
+
+namespace snapshot::log {
+namespace {
+
+bool has_sound_body(const Record& record) {
+  for (Bytes rest = record.entries; !rest.empty();) {
+    const Extent target = Target::decode(load_word(rest.data()));
+    if (target.first(page_size) != target || entry_size(target.length) > rest.size()) return false;
+    rest = rest.subspan(entry_size(target.length));
+  }
+  for (std::size_t index = 0; index < record.header.samples; ++index) {
+    const Extent target = Target::decode(record.sample(index).target);
+    if (target.first(word_size) != target) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::uint64_t Header::expected_checksum() const {
+  return snapshot::checksum(bytes_of(*this).subspan(offsetof(Header, salt)),
+                            static_cast<std::uint64_t>(engine));
+}
+
+Status RecordReader::load(Extent wanted, Bytes& bytes) {
+  if (wanted.within(loaded_) != wanted) {
+    loaded_ = {};
+    TRY(window_.resize(2 * longest_record));
+    TRY(log_.read(wanted.start, window_));
+    loaded_ = {wanted.start, window_.size()};
+  }
+  bytes = Bytes(window_).subspan(wanted.start - loaded_.start, wanted.length);
+  return Status::ok();
+}
+
+Status RecordReader::peek(std::uint64_t position, RecordHeader& header) {
+  header = {};
+  if (position >= log_length_) return Status::ok();
+  Bytes bytes;
+  TRY(load({position, sizeof header}, bytes));
+  std::memcpy(&header, bytes.data(), sizeof header);
+  return Status::ok();
+}
+
+Status RecordReader::read(std::uint64_t position, Record& record, bool& is_valid) {
+  is_valid = false;
+  RecordHeader& header = record.header;
+  TRY(peek(position, header));
+  const std::size_t sample_bytes = header.samples * sizeof(Sample);
+  if (header.size < sizeof header + sample_bytes || header.size > longest_record ||
+      header.size % word_size != 0 || header.size > log_length_ - position) {
+    return Status::ok();
+  }
+  Bytes bytes;
+  TRY(load({position, header.size}, bytes));
+  if (checksum(bytes.subspan(sizeof header.checksum), salt_) != header.checksum) {
+    return Status::ok();
+  }
+  record.entries = bytes.subspan(sizeof header, header.size - sizeof header - sample_bytes);
+  record.samples = bytes.last(sample_bytes);
+  is_valid = has_sound_body(record);
+  return Status::ok();
+}
+
+Status RecordReader::for_each(Extent run, Visitor visit) {
+  Record record;
+  for (; !run.empty(); run = run.from(run.start + record.header.size)) {
+    bool is_valid = false;
+    TRY(read(run.start, record, is_valid));
+    if (!is_valid) return Status::refused(EIO, Subject::log, "changed while it was being read");
+    TRY(visit(record));
+  }
+  return Status::ok();
+}
+
+}  // namespace snapshot::log

@@ -1,0 +1,66 @@
+// Reads records. A log is input: nothing in it is used before it is checked.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+
+#include "base/extent.h"
+#include "base/function_ref.h"
+#include "base/status.h"
+#include "base/vector.h"
+#include "log/format.h"
+#include "os/file.h"
+
+namespace snapshot::log {
+
+// A record whose checksum and structure are right. It lasts until its reader reads another.
+struct Record {
+  RecordHeader header;
+  Bytes entries;
+  Bytes samples;
+
+  template <class Visitor>  // Status(std::uint64_t offset, Bytes)
+  Status for_each_entry(Visitor visit) const {
+    for (Bytes rest = entries; !rest.empty();) {
+      const Extent target = Target::decode(load_word(rest.data()));
+      TRY(visit(target.start, rest.subspan(word_size, target.length)));
+      rest = rest.subspan(entry_size(target.length));
+    }
+    return Status::ok();
+  }
+
+  [[nodiscard]] Sample sample(std::size_t index) const {
+    const std::byte* at = &samples[index * sizeof(Sample)];
+    return {load_word(at), load_word(at + word_size)};
+  }
+};
+
+class RecordReader {
+ public:
+  using Visitor = FunctionRef<Status(const Record&)>;
+
+  RecordReader(const os::File& log, std::uint64_t log_length, std::uint64_t salt)
+      : log_(log), log_length_(log_length), salt_(salt) {}
+
+  // Whatever is at `position`, unchecked. It is zero past the end of the log.
+  Status peek(std::uint64_t position, RecordHeader& header);
+
+  Status read(std::uint64_t position, Record& record, bool& is_valid);
+
+  // Visits the records that fill `run`, which were all found valid before.
+  Status for_each(Extent run, Visitor visit);
+
+ private:
+  Status load(Extent wanted, Bytes& bytes);
+
+  const os::File& log_;
+  std::uint64_t log_length_;
+  std::uint64_t salt_;
+  Vector<std::byte> window_;
+  Extent loaded_;
+};
+
+}  // namespace snapshot::log

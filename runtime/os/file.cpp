@@ -1,0 +1,247 @@
+#include "os/file.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/statfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include "os/system_call.h"
+
+namespace snapshot::os {
+namespace {
+
+// Above what most programs use, and within the usual limit of 1024.
+constexpr int first_quiet_descriptor = 640;
+
+struct flock lock_request(Extent extent, short type) {
+  return {.l_type = type,
+          .l_whence = SEEK_SET,
+          .l_start = static_cast<off_t>(extent.start),
+          .l_len = static_cast<off_t>(extent.length),
+          .l_pid = 0};
+}
+
+// Opens above descriptor 2: if the program has closed standard error, what it prints must not land
+// in its data. Moving a descriptor afterwards would drop POSIX locks, so the low ones are filled
+// first.
+long open_above_streams(int folder, const char* path, int flags, mode_t mode) {
+  std::array<long, STDERR_FILENO + 1> fillers{};
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
+    const bool is_free = system_call(SYS_fcntl, fd, F_GETFD) == -EBADF;
+    fillers[fd] = is_free ? system_call(SYS_openat, AT_FDCWD, "/", O_PATH | O_CLOEXEC) : -1;
+  }
+  const long result = system_call(SYS_openat, folder, path, flags | O_CLOEXEC | O_NOCTTY, mode);
+  for (const long filler : fillers) {
+    if (filler >= 0) system_call_once(SYS_close, filler);
+  }
+  return result;
+}
+
+}  // namespace
+
+File& File::operator=(File&& other) noexcept {
+  close();
+  swap(other);
+  return *this;
+}
+
+void File::swap(File& other) noexcept {
+  std::swap(fd_, other.fd_);
+  std::swap(subject_, other.subject_);
+}
+
+Status File::open(int folder, const char* path, int flags, Subject subject, mode_t mode) {
+  const long fd = open_above_streams(folder, path, flags, mode);
+  TRY(check(fd, (flags & O_CREAT) != 0 ? "create" : "open", subject));
+  close();
+  fd_ = static_cast<int>(fd);
+  subject_ = subject;
+  return Status::ok();
+}
+
+Status File::reopen(int fd, int flags, Subject subject) {
+  Path path;
+  TRY(proc_path(fd, nullptr, path));
+  return open(AT_FDCWD, path.c_str(), flags, subject);
+}
+
+void File::close() {
+  if (is_open()) system_call_once(SYS_close, std::exchange(fd_, -1));
+}
+
+Status File::renumber() {
+  long fd = system_call(SYS_fcntl, fd_, F_DUPFD_CLOEXEC, first_quiet_descriptor);
+  if (fd < 0) fd = system_call(SYS_fcntl, fd_, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  TRY(check(fd, "keep a descriptor of", subject_));
+  close();
+  fd_ = static_cast<int>(fd);
+  return Status::ok();
+}
+
+Status File::stat(struct stat& info) const {
+  return check(system_call(SYS_fstat, fd_, &info), "examine", subject_);
+}
+
+Status File::length(std::uint64_t& length) const {
+  struct stat info{};
+  TRY(stat(info));
+  length = info.st_size;
+  return Status::ok();
+}
+
+Status File::birth(Birth& birth) const {
+  struct statx info{};
+  TRY(check(system_call(SYS_statx, fd_, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &info),
+            "examine", subject_));
+  birth = {.inode = info.stx_ino};
+  if ((info.stx_mask & STATX_BTIME) != 0) {
+    birth.time = (info.stx_btime.tv_sec * std::uint64_t{1'000'000'000}) + info.stx_btime.tv_nsec;
+  }
+  return Status::ok();
+}
+
+bool File::is_in_memory() const {
+  struct statfs info{};
+  return system_call(SYS_fstatfs, fd_, &info) == 0 && info.f_type == TMPFS_MAGIC;
+}
+
+Status File::read(std::uint64_t offset, MutableBytes to) const {
+  while (!to.empty()) {
+    const long count = system_call(SYS_pread64, fd_, to.data(), to.size(), offset);
+    TRY(check(count, "read", subject_));
+    if (count == 0) {
+      std::ranges::fill(to, std::byte{0});
+      break;
+    }
+    to = to.subspan(count);
+    offset += count;
+  }
+  return Status::ok();
+}
+
+Status File::write(std::uint64_t offset, Bytes from) const {
+  while (!from.empty()) {
+    const long count = system_call(SYS_pwrite64, fd_, from.data(), from.size(), offset);
+    TRY(check(count == 0 ? -EIO : count, "write", subject_));
+    from = from.subspan(count);
+    offset += count;
+  }
+  return Status::ok();
+}
+
+Status File::write_zeros(Extent extent) const {
+  // Larger writes make larger folios in the page cache, and those slow every small write to them.
+  static constexpr std::array<std::byte, 4 * page_size> zeros{};
+  while (!extent.empty()) {
+    const Extent part = extent.first(zeros.size());
+    TRY(write(part.start, Bytes(zeros).first(part.length)));
+    extent = extent.from(part.end());
+  }
+  return Status::ok();
+}
+
+Status File::truncate(std::uint64_t length) const {
+  return check(system_call(SYS_ftruncate, fd_, length), "change the length of", subject_);
+}
+
+Status File::reserve(Extent extent) const {
+  const long result =
+      system_call(SYS_fallocate, fd_, FALLOC_FL_KEEP_SIZE, extent.start, extent.length);
+  return result == -EOPNOTSUPP ? Status::ok() : check(result, "reserve space for", subject_);
+}
+
+Status File::punch_hole(Extent extent) const {
+  return check(system_call(SYS_fallocate, fd_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                           extent.start, extent.length),
+               "free space in", subject_);
+}
+
+Status File::for_each_data(Extent extent, FunctionRef<Status(Extent)> visit) const {
+  while (!extent.empty()) {
+    const long start = system_call(SYS_lseek, fd_, extent.start, SEEK_DATA);
+    if (start == -ENXIO) break;
+    TRY(check(start, "examine", subject_));
+    if (!extent.contains(start)) break;
+    const long end = system_call(SYS_lseek, fd_, start, SEEK_HOLE);
+    TRY(check(end, "examine", subject_));
+    TRY(visit(Extent::between(start, end).within(extent)));
+    extent = extent.from(std::max(end, start + 1));
+  }
+  return Status::ok();
+}
+
+Status File::sync_data(std::source_location where) const {
+  probe::barrier(where);
+  return check(system_call(SYS_fdatasync, fd_), "flush", subject_);
+}
+
+Status File::sync_all(std::source_location where) const {
+  probe::barrier(where);
+  return check(system_call(SYS_fsync, fd_), "flush", subject_);
+}
+
+void File::drop_cache() const { system_call(SYS_fadvise64, fd_, 0, 0, POSIX_FADV_DONTNEED); }
+
+Status File::take_access_from(const struct stat& model) const {
+  mode_t mode = (model.st_mode & DEFFILEMODE) | S_IRUSR | S_IWUSR;
+  if (system_call(SYS_fchown, fd_, model.st_uid, model.st_gid) < 0 &&
+      system_call(SYS_fchown, fd_, -1, model.st_gid) < 0) {
+    // The rights were meant for another group, so this one gets what everybody has.
+    mode = (mode & ~S_IRWXG) | ((mode & S_IRWXO) << 3);
+  }
+  const long result = system_call(SYS_fchmod, fd_, mode);
+  // A file system with no permissions of its own says EPERM, and treats all its files alike.
+  return result == -EPERM ? Status::ok() : check(result, "set the permissions of", subject_);
+}
+
+Status File::set_attribute(const char* name, std::string_view value) const {
+  return check(system_call(SYS_fsetxattr, fd_, name, value.data(), value.size(), 0),
+               "set an attribute of", subject_);
+}
+
+Status File::remove_attribute(const char* name) const {
+  return check(system_call(SYS_fremovexattr, fd_, name), "remove an attribute of", subject_);
+}
+
+Status File::lock(Extent extent, short type) const {
+  struct flock request = lock_request(extent, type);
+  return check(system_call(SYS_fcntl, fd_, F_OFD_SETLKW, &request), "lock", subject_);
+}
+
+Status File::find_lock(Extent extent, Extent& found) const {
+  // Asking as a reader finds only write locks, which take the right to write.
+  struct flock request = lock_request(extent, F_RDLCK);
+  TRY(check(system_call(SYS_fcntl, fd_, F_OFD_GETLK, &request), "lock", subject_));
+  found = request.l_type == F_UNLCK
+              ? Extent{}
+              : Extent::between(request.l_start, request.l_start + std::max(request.l_len, 1L));
+  return Status::ok();
+}
+
+Status stat(int fd, struct stat& info) {
+  return check(system_call(SYS_fstat, fd, &info), "examine", Subject::file);
+}
+
+Status status_flags(int fd, int& flags) {
+  flags = static_cast<int>(system_call(SYS_fcntl, fd, F_GETFL));
+  return check(flags, "examine", Subject::file);
+}
+
+Status seek(int fd, std::int64_t offset, int whence, std::uint64_t& position) {
+  const long result = system_call(SYS_lseek, fd, offset, whence);
+  position = result;
+  return check(result, "seek in", Subject::file);
+}
+
+Status proc_path(int folder, const char* path, Path& result) {
+  if (path != nullptr && (folder == AT_FDCWD || path[0] == '/')) return result.assign({path});
+  return result.assign({"/proc/thread-self/fd/", Decimal(folder).view(), path != nullptr ? "/" : "",
+                        path != nullptr ? path : ""});
+}
+
+}  // namespace snapshot::os

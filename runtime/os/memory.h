@@ -1,0 +1,28 @@
+// The address space. An Extent here is of addresses, and whole pages.
+#pragma once
+
+#include <cstdint>
+
+#include "base/extent.h"
+#include "base/status.h"
+
+namespace snapshot::os {
+
+// mmap. `where.start` is the hint going in, and the address coming out.
+Status map(Extent& where, int protection, int flags, int fd, std::uint64_t offset);
+void unmap(Extent range);
+Status protect(Extent range, int protection);
+Status advise(Extent range, int advice);
+
+// Takes address space that nothing can touch. `flags` may be MAP_FIXED or MAP_FIXED_NOREPLACE.
+Status hold(Extent& where, int flags);
+
+// Moves pages, private ones too, over whatever is at `to`. If `keep_source`, something stays mapped
+// in their place, so that no other thread is given it.
+Status move(Extent range, std::uint64_t to, bool keep_source);
+
+// An address with at least `room` free bytes behind it, or 0. The kernel fills a gap from the top,
+// so they tend to stay free, though nothing holds them.
+std::uint64_t find_room(std::uint64_t room, std::uint64_t alignment);
+
+}  // namespace snapshot::os

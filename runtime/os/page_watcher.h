@@ -1,0 +1,52 @@
+// Asks the kernel which pages of a private mapping have been written. Extents are of addresses.
+#pragma once
+
+#include <cstdint>
+
+#include "base/extent.h"
+#include "base/function_ref.h"
+#include "base/status.h"
+#include "os/file.h"
+#include "os/mutex.h"
+
+namespace snapshot::os {
+
+class PageWatcher {
+ public:
+  using Visitor = FunctionRef<Status(Extent)>;
+
+  // Takes the descriptor that all else needs. Call it early: a process that changes its user loses
+  // the right to.
+  Status open();
+  void close();
+
+  // Visits the pages that are private copies: all that were ever written.
+  Status for_each_private(Extent range, Visitor visit);
+
+  // Visits at least the private pages that were written since this last visited them. If `visit`
+  // fails, call forget, or some will not come again.
+  Status for_each_written(Extent range, Visitor visit);
+
+  // Stops watching, so that the pages can be moved, and all count as written again.
+  void forget(Extent range);
+
+  // Whether this kernel and sandbox let for_each_written do better than for_each_private.
+  bool can_protect();
+
+  File& pagemap() { return pagemap_; }
+  File& faults() { return faults_; }
+
+ private:
+  struct Query;
+
+  Status scan(Extent range, const Query& query, Visitor visit);
+  Status read_pagemap(Extent range, Visitor visit);
+
+  Mutex opening_;
+  File pagemap_;
+  File faults_;  // A userfaultfd, which only has the kernel note writes: nobody reads it.
+  bool tried_faults_ = false;
+  bool can_scan_ = false;
+};
+
+}  // namespace snapshot::os

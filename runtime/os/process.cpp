@@ -1,0 +1,185 @@
+#include "os/process.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/single_threaded.h>
+#include <sys/sysinfo.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+#include <ctime>
+
+#include "base/path.h"
+#include "base/vector.h"
+#include "os/file.h"
+#include "os/place.h"
+#include "os/system_call.h"
+
+namespace snapshot::os {
+namespace {
+
+// Visits the lines of a file under /proc or /sys, each ended by a null.
+Status for_each_line(const char* path, FunctionRef<Status(const char*)> visit) {
+  File file;
+  TRY(file.open(AT_FDCWD, path, O_RDONLY, Subject::none));
+  Vector<char> text;
+  for (long count = 1; count > 0;) {
+    const std::size_t size = text.size();
+    TRY(text.reserve(size + page_size));
+    count = system_call(SYS_read, file.fd(), text.end(), page_size);
+    TRY(check(count, "read /proc"));
+    TRY(text.resize(size + count));
+  }
+  std::ranges::replace(text, '\n', '\0');
+  for (const char* line = text.begin(); line < text.end(); line += std::strlen(line) + 1) {
+    TRY(visit(line));
+  }
+  return Status::ok();
+}
+
+// Leaves `number` as it is if the text does not begin with one.
+template <class Number>
+void parse(std::string_view text, Number& number) {
+  std::from_chars(text.data(), text.data() + text.size(), number);
+}
+
+// The lowest number in the files called `name` from `group` up to `root`.
+std::uint64_t cgroup_limit(std::string_view root, std::string_view group, std::string_view name) {
+  std::uint64_t lowest = UINT64_MAX;
+  for (bool more = true; more; group.remove_suffix(more ? group.size() - group.rfind('/') : 0)) {
+    more = group.starts_with('/');
+    Path path;
+    if (!path.assign({root, group, name}).is_ok()) continue;
+    // Not every level has the file, and one that says "max" has no limit.
+    best_effort(for_each_line(path.c_str(), [&](const char* line) {
+      std::uint64_t limit = lowest;
+      parse(line, limit);
+      lowest = std::min(lowest, limit);
+      return Status::ok();
+    }));
+  }
+  return lowest;
+}
+
+constexpr std::uint64_t signal_bit(int signal) { return std::uint64_t{1} << (signal - 1); }
+
+}  // namespace
+
+int process_id() { return static_cast<int>(x86::system_call(SYS_getpid, {})); }
+
+unsigned effective_user() { return static_cast<unsigned>(x86::system_call(SYS_geteuid, {})); }
+
+std::uint64_t random_number() {
+  // Salts need only differ, so the clock will do if the kernel has no entropy yet.
+  std::uint64_t number = 0;
+  if (system_call(SYS_getrandom, &number, sizeof number, GRND_NONBLOCK) > 0) return number;
+  timespec now{};
+  x86::system_call(SYS_clock_gettime, {CLOCK_REALTIME, as_argument(&now)});
+  return (now.tv_sec * std::uint64_t{1'000'000'000}) + now.tv_nsec;
+}
+
+void print_error(std::string_view text) {
+  system_call(SYS_write, STDERR_FILENO, text.data(), text.size());
+}
+
+void exit_at_once(int status) {
+  for (;;) x86::system_call(SYS_exit_group, {status});
+}
+
+bool try_read(std::uint64_t address, MutableBytes to) {
+  const iovec local = {to.data(), to.size()};
+  const iovec remote = {pointer_to(address), to.size()};
+  return system_call(SYS_process_vm_readv, process_id(), &local, 1, &remote, 1, 0) ==
+         static_cast<long>(to.size());
+}
+
+bool is_single_threaded() {
+  if (__libc_single_threaded != 0) return true;
+  constexpr nlink_t links_of_one_thread = 3;  // ".", ".." and the thread.
+  struct stat info{};
+  return stat_at(AT_FDCWD, "/proc/self/task", info).is_ok() && info.st_nlink == links_of_one_thread;
+}
+
+std::uint64_t memory_limit() {
+  struct sysinfo machine{};
+  std::uint64_t limit = UINT64_MAX;
+  if (system_call(SYS_sysinfo, &machine) == 0) limit = machine.totalram * machine.mem_unit;
+  // Without cgroups, the machine is the limit.
+  best_effort(for_each_line("/proc/self/cgroup", [&](const char* line) {
+    constexpr std::string_view version_1 = ":memory:";
+    constexpr std::string_view version_2 = "0::";
+    if (const char* found = std::strstr(line, version_1.data())) {
+      limit = std::min(limit, cgroup_limit("/sys/fs/cgroup/memory", found + version_1.size(),
+                                           "/memory.limit_in_bytes"));
+    } else if (std::string_view(line).starts_with(version_2)) {
+      for (const char* name : {"/memory.max", "/memory.high"}) {
+        limit = std::min(limit, cgroup_limit("/sys/fs/cgroup", line + version_2.size(), name));
+      }
+    }
+    return Status::ok();
+  }));
+  return limit;
+}
+
+Status find_descriptor(FunctionRef<bool(int)> visit, bool& found) {
+  File folder;
+  TRY(folder.open(AT_FDCWD, "/proc/thread-self/fd", O_RDONLY | O_DIRECTORY, Subject::none));
+  alignas(dirent64) std::array<char, page_size> entries;
+  found = false;
+  for (long size = 1; size > 0 && !found;) {
+    size = system_call(SYS_getdents64, folder.fd(), entries.data(), entries.size());
+    TRY(check(size, "read /proc"));
+    for (long at = 0; at < size && !found;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(&entries[at]);
+      int fd = -1;
+      parse(entry->d_name, fd);
+      found = fd >= 0 && visit(fd);
+      at += entry->d_reclen;
+    }
+  }
+  return Status::ok();
+}
+
+Status for_each_mapping(FunctionRef<Status(const KernelMapping&)> visit) {
+  return for_each_line("/proc/thread-self/maps", [&](const char* line) {
+    KernelMapping mapping;
+    std::uint64_t end = 0;
+    std::array<char, 5> rights{};
+    int path_at = 0;
+    // NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers.
+    if (std::sscanf(line, "%lx-%lx %4s %lx %*x:%*x %lu %n", &mapping.range.start, &end,
+                    rights.data(), &mapping.offset, &mapping.inode, &path_at) != 5) {
+      return Status::ok();
+    }
+    mapping.range.length = end - mapping.range.start;
+    mapping.is_shared = rights[3] == 's';
+    mapping.protection = (rights[0] == 'r' ? PROT_READ : 0) | (rights[1] == 'w' ? PROT_WRITE : 0) |
+                         (rights[2] == 'x' ? PROT_EXEC : 0);
+    mapping.path = line + path_at;
+    return visit(mapping);
+  });
+}
+
+SignalBlock::SignalBlock() {
+  // Also left open is the one by which glibc makes every thread follow a setuid, since the caller
+  // waits.
+  const std::uint64_t blocked =
+      ~(signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGILL) | signal_bit(SIGFPE) |
+        signal_bit(SIGTRAP) | signal_bit(SIGSYS) | signal_bit(__SIGRTMIN + 1));
+  x86::system_call(SYS_rt_sigprocmask,
+                   {SIG_BLOCK, as_argument(&blocked), as_argument(&previous_), sizeof blocked});
+}
+
+SignalBlock::~SignalBlock() {
+  x86::system_call(SYS_rt_sigprocmask, {SIG_SETMASK, as_argument(&previous_), 0, sizeof previous_});
+}
+
+}  // namespace snapshot::os

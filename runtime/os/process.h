@@ -1,0 +1,54 @@
+// What the runtime asks of the process as a whole.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "base/extent.h"
+#include "base/function_ref.h"
+#include "base/status.h"
+
+namespace snapshot::os {
+
+int process_id();
+unsigned effective_user();
+std::uint64_t random_number();
+void print_error(std::string_view text);
+[[noreturn]] void exit_at_once(int status);
+
+// Reads memory that may not be mapped.
+bool try_read(std::uint64_t address, MutableBytes to);
+
+// False if it cannot tell.
+bool is_single_threaded();
+
+// The memory that the process may use: the machine's, or less if a cgroup says so.
+std::uint64_t memory_limit();
+
+// Visits the open descriptors, until `visit` returns true.
+Status find_descriptor(FunctionRef<bool(int)> visit, bool& found);
+
+// A line of /proc/self/maps.
+struct KernelMapping {
+  Extent range;
+  bool is_shared = false;
+  int protection = 0;
+  std::uint64_t offset = 0;
+  std::uint64_t inode = 0;
+  const char* path = "";
+};
+Status for_each_mapping(FunctionRef<Status(const KernelMapping&)> visit);
+
+// Holds back signals, but for those that a fault raises, while it lives.
+class SignalBlock {
+ public:
+  SignalBlock();
+  SignalBlock(const SignalBlock&) = delete;
+  SignalBlock& operator=(const SignalBlock&) = delete;
+  ~SignalBlock();
+
+ private:
+  std::uint64_t previous_ = 0;
+};
+
+}  // namespace snapshot::os
