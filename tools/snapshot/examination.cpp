@@ -1,0 +1,97 @@
+#include "examination.h"
+
+#include <fcntl.h>
+
+#include <cerrno>
+#include <filesystem>
+
+#include "log/format.h"
+#include "report.h"
+
+namespace snapshot::command {
+namespace {
+
+namespace fs = std::filesystem;
+using log::Verdict;
+
+bool is_there(const std::string& path) {
+  struct stat info{};
+  return os::stat_at(AT_FDCWD, path.c_str(), info).is_ok();
+}
+
+// A file that another program renamed still points to its log under the old name.
+std::string find_renamed(const fs::path& log_name, const std::string& otherwise) {
+  std::error_code ignored;
+  const fs::path folder = log_name.parent_path();
+  for (const fs::path& file : fs::directory_iterator(folder / ".", ignored)) {
+    Path log;
+    if (os::read_attribute(AT_FDCWD, file.c_str(), log::forwarding_attribute, log).is_ok() &&
+        fs::equivalent(log.c_str(), log_name, ignored)) {
+      return folder / file.filename();
+    }
+  }
+  return otherwise;
+}
+
+std::string file_meant_by(const std::string& name) {
+  if (!name.ends_with(log::suffix) || is_there(name + std::string(log::suffix))) return name;
+  const std::string file = name.substr(0, name.size() - log::suffix.size());
+  return is_there(file) ? file : find_renamed(name, file);
+}
+
+}  // namespace
+
+Examination::Examination(const std::string& name) : name_(file_meant_by(name)) {
+  const Failure missing(wrong_use, name_ + ": there is no such file");
+  Path target;
+  struct stat info{};
+  Status status = os::follow_links(AT_FDCWD, name_.c_str(), target, info);
+  if (status.is_ok()) status = place_.find(AT_FDCWD, target.c_str(), Subject::file);
+  if (status.code() == ENOENT || status.code() == ENOTDIR) throw Failure(missing);
+  require(status);
+  const bool exists = info.st_mode != 0;
+  if (exists && !S_ISREG(info.st_mode)) {
+    throw Failure(wrong_use, name_ + ": the file is not a regular file");
+  }
+  repeat();
+  if (!exists && plan().verdict == Verdict::no_log) throw Failure(missing);
+}
+
+void Examination::repeat() { require(recovery_.examine()); }
+
+bool Examination::has_unusable_log() const {
+  return plan().verdict == Verdict::replaced || plan().verdict == Verdict::mismatched ||
+         plan().verdict == Verdict::damaged;
+}
+
+std::string Examination::problem() const {
+  return in_words(plan().problem, recovery_.log_path().c_str());
+}
+
+std::vector<std::string> Examination::steps() const {
+  const log::Plan& plan = recovery_.plan();
+  if (plan.verdict == Verdict::no_log || !plan.problem.is_ok()) return {};
+  std::vector<std::string> steps;
+  if (plan.verdict == Verdict::half_made) {
+    steps.emplace_back("remove the file, which its creator only sized");
+  } else {
+    if (plan.commits != 0) {
+      const bool is_redo = plan.header.engine == log::EngineKind::redo;
+      steps.push_back((is_redo ? "redo " : "undo ") +
+                      count_of(plan.commits, is_redo ? "commit" : "unfinished commit") + " (" +
+                      count_of(plan.bytes, "byte") + ")");
+    }
+    if (plan.length != plan.old_length) {
+      steps.push_back("change the length from " + std::to_string(plan.old_length) + " to " +
+                      count_of(plan.length, "byte"));
+    }
+  }
+  steps.emplace_back("remove the log");
+  return steps;
+}
+
+void Examination::require(Status status) const {
+  command::require(status, name_, recovery_.log_path().c_str());
+}
+
+}  // namespace snapshot::command

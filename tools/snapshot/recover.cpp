@@ -1,0 +1,161 @@
+#include "recover.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "copy.h"
+#include "examination.h"
+#include "os/process.h"
+#include "report.h"
+
+namespace snapshot::command {
+namespace {
+
+using log::Verdict;
+
+void refuse_if_in_use(const Examination& file) {
+  if (file.plan().verdict != Verdict::in_use) return;
+  throw Failure(finding, file.name() + ": " + file.problem() + "; try again when that has ended");
+}
+
+[[noreturn]] void refuse_unusable_log(const Examination& file) {
+  throw Failure(finding, file.name() + ": " + file.problem() +
+                             "; nothing was changed: " + choices_for_unusable_log);
+}
+
+// Each of these returns what it did, in words.
+
+std::string give_up_log(Examination& file, const RecoverOptions& options) {
+  if (options.set_log_aside) {
+    Path aside;
+    file.require(file.recovery().set_log_aside(aside));
+    return "left as it is; its log is now " + std::string(aside.view());
+  }
+  if (!options.discard_log) refuse_unusable_log(file);
+  file.require(file.recovery().discard_log());
+  return "left as it is; its log was deleted";
+}
+
+std::string repair(Examination& file) {
+  if (!file.recovery().may_write()) {
+    // Without the right to remove the log, a file that needs nothing is still sound.
+    if (file.plan().verdict == Verdict::clean) return "clean";
+    throw Failure(finding, file.name() +
+                               ": recovery needs the right to write the file and its log; "
+                               "run it as their owner, or make a recovered copy with --output");
+  }
+  file.require(file.recovery().repair());
+  if (file.plan().verdict == Verdict::half_made) return "removed, since its creator only sized it";
+  return file.plan().verdict == Verdict::clean ? "clean" : "recovered";
+}
+
+void recover_in_place(const std::string& name, const RecoverOptions& options) {
+  Examination file(name);
+  if (file.plan().verdict == Verdict::no_log) print(file.name() + ": clean");
+  // A file that was renamed can have a log under each name. A log that cannot be removed comes
+  // back.
+  std::string last_log;
+  while (file.plan().verdict != Verdict::no_log && file.recovery().log_path().view() != last_log) {
+    refuse_if_in_use(file);
+    last_log = file.recovery().log_path().view();
+    print(file.name() + ": " +
+          (file.has_unusable_log() ? give_up_log(file, options) : repair(file)));
+    file.repeat();
+  }
+}
+
+// A file that gets its name only when it is whole and durable.
+class Output {
+ public:
+  Output(const std::string& name, mode_t mode) : name_(name) {
+    require(final_.find(AT_FDCWD, name.c_str(), Subject::file), name);
+    struct stat info{};
+    if (*final_.path().name() == '\0' || final_.stat(info).is_ok()) {
+      throw Failure(wrong_use, name + ": the copy must be a new file; choose another name");
+    }
+    if (log::may_have_log(AT_FDCWD, final_.path(), false)) {
+      throw Failure(wrong_use, name + ": an earlier file of this name left a log; choose another");
+    }
+    const std::string draft = std::string(final_.path().folder()) + ".snapshot-copy-" +
+                              std::to_string(os::random_number());
+    require(draft_.find(AT_FDCWD, draft.c_str(), Subject::file), name);
+    require(draft_.open(file_, O_RDWR | O_CREAT | O_EXCL, mode), name);
+  }
+  Output(const Output&) = delete;
+  Output& operator=(const Output&) = delete;
+  ~Output() { best_effort(draft_.unlink()); }  // After publish there is no draft.
+
+  [[nodiscard]] const os::File& file() const { return file_; }
+
+  void publish() {
+    require(file_.sync_data(), name_);
+    require(draft_.rename_to(final_), name_);
+    require(final_.sync(), name_);
+  }
+
+ private:
+  std::string name_;
+  os::Place final_;
+  os::Place draft_;
+  os::File file_;
+};
+
+// Nothing keeps a writer from a file that has no log.
+void refuse_if_written_since(Examination& file, const os::File& original, const struct stat& then) {
+  file.repeat();
+  struct stat now{};
+  file.require(original.stat(now));
+  if (file.plan().verdict != Verdict::no_log || now.st_mtim.tv_sec != then.st_mtim.tv_sec ||
+      now.st_mtim.tv_nsec != then.st_mtim.tv_nsec) {
+    throw Failure(finding, file.name() + ": it was written while it was being copied; try again");
+  }
+}
+
+void recover_copy(const std::string& name, const std::string& copy_name) {
+  Examination file(name);
+  refuse_if_in_use(file);
+  if (file.has_unusable_log()) refuse_unusable_log(file);
+  if (file.plan().verdict == Verdict::half_made) {
+    throw Failure(finding, file.name() + ": there is nothing to copy: its creator only sized it");
+  }
+  os::File original;
+  struct stat info{};
+  file.require(file.place().open(original, O_RDONLY));
+  file.require(original.stat(info));
+
+  // The copy is as private as the original, and its new owner may write it.
+  Output copy(copy_name, (info.st_mode & DEFFILEMODE) | S_IRUSR | S_IWUSR);
+  const std::string copying = file.name() + ": copying to " + copy_name;
+  require(copy_contents(original, copy.file()), copying);
+  if (file.plan().verdict == Verdict::no_log) {
+    refuse_if_written_since(file, original, info);
+  } else {
+    require(file.recovery().repair_copy(copy.file()), copying, file.recovery().log_path().c_str());
+  }
+  copy.publish();
+  print(file.name() + ": recovered as " + copy_name);
+}
+
+}  // namespace
+
+int recover(const RecoverOptions& options) {
+  if (options.output) {
+    if (options.files.size() != 1) throw Failure(wrong_use, "--output takes one FILE at a time");
+    recover_copy(options.files.front(), *options.output);
+    return success;
+  }
+  int worst = success;
+  for (const std::string& name : options.files) {
+    try {
+      recover_in_place(name, options);
+    } catch (const Failure& failure) {
+      say(failure.what());
+      worst = std::max(worst, failure.status());
+    }
+  }
+  return worst;
+}
+
+}  // namespace snapshot::command
