@@ -2,11 +2,23 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 add_executable(snapshot-command
+  checker.cpp
   copy.cpp
+  crashtest.cpp
   examination.cpp
+  forecast.cpp
+  inspect.cpp
+  listener.cpp
   main.cpp
+  preload.cpp
+  process.cpp
+  process_table.cpp
+  progress.cpp
   recover.cpp
-  report.cpp)
+  report.cpp
+  run.cpp
+  segments.cpp
+  source_line.cpp)
 set_target_properties(snapshot-command PROPERTIES OUTPUT_NAME snapshot)
 target_compile_definitions(snapshot-command PRIVATE RELEASE="${PROJECT_VERSION}")
 target_link_libraries(snapshot-command PRIVATE

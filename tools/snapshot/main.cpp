@@ -1,37 +1,216 @@
 // The snapshot command: its verbs, their options and their help.
 
-#include <CLI/CLI.hpp>
+#include <fcntl.h>
+#include <unistd.h>
 
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cstdio>
+#include <filesystem>
+
+#include "crashtest.h"
+#include "inspect.h"
 #include "recover.h"
 #include "report.h"
+#include "run.h"
 
 namespace snapshot::command {
 namespace {
 
-void add_recover(CLI::App& app, RecoverOptions& options) {
-  CLI::App& verb = *app.add_subcommand("recover", "Bring files to their last commits");
-  verb.add_option("FILE", options.files, "A file, or its log")->required();
+// CLI11 takes "[a,b]" for a list, but here it is a name or a glob. So each argument that ends in a
+// bracket gets a null after it, which no argument can hold, and as_typed takes that off again.
+std::string guarded(const std::string& argument) {
+  return argument.ends_with(']') ? argument + '\0' : argument;
+}
+
+const CLI::Validator as_typed(
+    [](std::string& value) {
+      std::erase(value, '\0');
+      return value.empty() ? "the value is empty" : "";
+    },
+    "");
+
+CLI::Validator above_zero_up_to(int most) {
+  return {[most](const std::string& text) {
+            double value = 0;
+            if (CLI::detail::lexical_cast(text, value) && value > 0 && value <= most) {
+              return std::string();
+            }
+            return text + " is not a number above 0 and up to " + std::to_string(most);
+          },
+          ""};
+}
+
+// CLI11 is not shown what follows "--", so its usage lines would lack that.
+class Help : public CLI::Formatter {
+ public:
+  explicit Help(std::string usage) : usage_(std::move(usage)) { column_width(26); }
+
+  std::string make_usage(const CLI::App* /*app*/, std::string /*name*/) const override {
+    return "\nUsage: snapshot " + usage_ + "\n";
+  }
+  std::string make_positionals(const CLI::App* /*app*/) const override { return ""; }
+  std::string make_option_opts(const CLI::Option* option) const override {
+    if (option->get_expected_max() == 0) return "";
+    const std::string fallback = option->get_default_str();
+    return " " + option->get_type_name() + (fallback.empty() ? "" : " (" + fallback + ")");
+  }
+
+ private:
+  std::string usage_;
+};
+
+CLI::App& add_verb(CLI::App& app, const std::string& name, const std::string& summary,
+                   const std::string& usage, const std::string& footer) {
+  CLI::App& verb = *app.add_subcommand(name, summary);
+  verb.group("Verbs")->formatter(std::make_shared<Help>(name + " " + usage))->footer(footer);
+  return verb;
+}
+
+void add_inspect(CLI::App& app, InspectOptions& options, Arguments& files) {
+  CLI::App& verb =
+      add_verb(app, "inspect", "Say what state a file is in, and change nothing", "[--json] FILE",
+               R"(FILE may also be the name of the file's log.
+The status is 0 if the file is clean or in use, and 1 if it needs attention.
+
+Example:
+  snapshot inspect accounts.db)");
+  verb.add_option("FILE", files)->transform(as_typed);
+  verb.add_flag("--json", options.json, "Print one JSON object");
+}
+
+void add_recover(CLI::App& app, RecoverOptions& options, Arguments& files) {
+  CLI::App& verb = add_verb(
+      app, "recover", "Bring files to their last commits after a crash",
+      "[--output COPY | --set-log-aside | --discard-log] FILE...",
+      R"(A log is unusable if it is damaged or was written for another file. Without one of the
+last two options, such a log and its file stay as they are, and the status is 1.
+The status is 0 if each file is sound or was made so.
+
+Examples:
+  snapshot recover accounts.db
+  snapshot recover --output /tmp/accounts.db /mnt/backup/accounts.db)");
+  verb.add_option("FILE", files)->transform(as_typed);
   auto* output = verb.add_option("-o,--output", options.output,
-                                 "Write a recovered copy, and leave FILE and its log alone");
-  auto* aside = verb.add_flag("--set-log-aside", options.set_log_aside, "Rename an unusable log");
-  auto* discard = verb.add_flag("--discard-log", options.discard_log, "Delete an unusable log");
-  output->excludes(aside)->excludes(discard);
+                                 "Write a recovered copy, and change neither FILE nor its log");
+  auto* aside = verb.add_flag("--set-log-aside", options.set_log_aside,
+                              "Accept FILE as it is, and rename an unusable log");
+  auto* discard = verb.add_flag("--discard-log", options.discard_log,
+                                "Accept FILE as it is, and delete an unusable log");
+  output->type_name("COPY")->transform(as_typed)->excludes(aside)->excludes(discard);
   aside->excludes(discard);
 }
 
-int dispatch(int argc, char** argv) {
-  CLI::App app("Look after files whose msync is failure-atomic.", "snapshot");
-  app.require_subcommand(1);
-  RecoverOptions options;
-  add_recover(app, options);
+CLI::Option* add_path(CLI::App& verb, Arguments& globs, const std::string& description) {
+  return verb.add_option("-p,--path", globs, description)
+      ->type_name("GLOB...")
+      ->transform(as_typed);
+}
+
+void add_run(CLI::App& app, RunOptions& options) {
+  CLI::App& verb =
+      add_verb(app, "run", "Protect a program that was not recompiled",
+               "--path GLOB... -- PROGRAM [ARGUMENT...]",
+               R"(Quote a glob, so that it also matches files that PROGRAM has yet to make.
+Signals go to PROGRAM, and the status is its own.
+
+Example:
+  snapshot run --path 'data/*.bin' -- python3 train.py)");
+  add_path(verb, options.globs, "The files to protect")->required();
+}
+
+void add_crashtest(CLI::App& app, CrashtestOptions& options) {
+  CLI::App& verb = add_verb(
+      app, "crashtest", "Check every state that a crash could leave a program's files in",
+      "--check 'COMMAND {}' [OPTION...] -- PROGRAM [ARGUMENT...]",
+      R"(Runs PROGRAM once, on its real files. After each commit, COMMAND gets a copy of the file in
+place of {}. If it fails or hangs, PROGRAM is killed, the copy is kept, and the status is 1.
+
+Example:
+  snapshot crashtest --check './bank audit {}' -- ./bank transfer accounts.db)");
+  verb.add_option("-c,--check", options.check, "A shell command that succeeds on a sound file")
+      ->type_name("COMMAND")
+      ->transform(as_typed)
+      ->required();
+  add_path(verb, options.globs, "The files to test; needed if PROGRAM was not recompiled");
+  verb.add_option("--timeout", options.timeout, "When a check counts as hung")
+      ->type_name("SECONDS")
+      ->check(above_zero_up_to(1'000'000))
+      ->capture_default_str();
+  auto* sample =
+      verb.add_option("--sample", options.sample, "Check this share of the commits, such as 0.1")
+          ->type_name("SHARE")
+          ->check(above_zero_up_to(1));
+  verb.add_option("--seed", options.seed, "Picks the sample")
+      ->type_name("NUMBER")
+      ->needs(sample)
+      ->capture_default_str();
+}
+
+int dispatch(const Arguments& arguments) {
+  CLI::App app("Look after files whose msync is failure-atomic", "snapshot");
+  app.formatter(std::make_shared<Help>("VERB [ARGUMENT...]"));
+  app.footer(R"(The status is 0 for success, 1 for a finding, and 2 for wrong use.
+Each verb has its own --help, and `man snapshot` has the rest.)");
+  app.set_version_flag("--version", "snapshot " RELEASE);
+  app.require_subcommand(0, 1);
+
+  Arguments operands;
+  InspectOptions inspecting;
+  RecoverOptions recovering;
+  RunOptions running;
+  CrashtestOptions testing;
+  add_inspect(app, inspecting, operands);
+  add_recover(app, recovering, operands);
+  add_run(app, running);
+  add_crashtest(app, testing);
+
+  const auto verb = [&] {
+    return app.get_subcommands().empty() ? "" : app.get_subcommands().front()->get_name();
+  };
+  const auto misuse = [&](const std::string& fault) {
+    return Failure(wrong_use,
+                   fault + "; see `snapshot " + verb() + (verb().empty() ? "" : " ") + "--help`");
+  };
+
+  const auto dashes = std::ranges::find(arguments, "--");
+  Arguments reversed;
+  std::transform(std::make_reverse_iterator(dashes), arguments.rend(), std::back_inserter(reversed),
+                 guarded);
   try {
-    app.parse(argc, argv);
+    app.parse(reversed);
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    throw Failure(wrong_use, error.what());
+    throw misuse(error.what());
   }
-  return recover(options);
+  if (dashes != arguments.end()) operands.insert(operands.end(), dashes + 1, arguments.end());
+
+  if (verb() == "inspect") {
+    if (operands.size() != 1) throw misuse("name one FILE");
+    inspecting.file = operands.front();
+    return inspect(inspecting);
+  }
+  if (verb() == "recover") {
+    if (operands.empty()) throw misuse("name a FILE");
+    if (recovering.output && operands.size() != 1)
+      throw misuse("--output takes one FILE at a time");
+    recovering.files = operands;
+    return recover(recovering);
+  }
+  if (verb().empty()) throw misuse("name a verb: inspect, recover, run or crashtest");
+  if (operands.empty()) throw misuse("put -- and the PROGRAM after the options");
+  running.program = testing.program = operands;
+  if (verb() == "run") run(running);
+  return crashtest(testing);
+}
+
+// Or a file that is opened would take the place of one, and get what is printed. A program that is
+// started finds them closed, as they were.
+void fill_closed_streams() {
+  for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
+    if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR | O_CLOEXEC);
+  }
 }
 
 }  // namespace
@@ -39,10 +218,18 @@ int dispatch(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   using namespace snapshot::command;
+  fill_closed_streams();
   try {
-    return dispatch(argc, argv);
+    const int status = dispatch(Arguments(argv + 1, argv + argc));
+    if (std::ferror(stdout) != 0) throw Failure(finding, "cannot write to standard output");
+    return status;
   } catch (const Failure& failure) {
     say(failure.what());
     return failure.status();
+  } catch (const std::filesystem::filesystem_error& error) {
+    say(error.what());
+    return finding;
+  } catch (const Interruption& interruption) {
+    interruption.take_effect();
   }
 }

@@ -142,7 +142,6 @@ void recover_copy(const std::string& name, const std::string& copy_name) {
 
 int recover(const RecoverOptions& options) {
   if (options.output) {
-    if (options.files.size() != 1) throw Failure(wrong_use, "--output takes one FILE at a time");
     recover_copy(options.files.front(), *options.output);
     return success;
   }

@@ -1,0 +1,146 @@
+#include "preload.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+#include <string_view>
+
+#include "report.h"
+#include "segments.h"
+
+namespace snapshot::command {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The file that execvp would run, or nothing.
+fs::path find_program(const std::string& name) {
+  const auto can_run = [](const fs::path& path) {
+    return access(path.c_str(), X_OK) == 0 && fs::is_regular_file(path);
+  };
+  if (name.find('/') != std::string::npos) return can_run(name) ? name : "";
+  const char* search_path = std::getenv("PATH");
+  std::istringstream folders(search_path != nullptr ? search_path : "/bin:/usr/bin");
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    if (can_run(fs::path(folder) / name)) return fs::path(folder) / name;
+  }
+  return {};
+}
+
+// For a script, its interpreter.
+fs::path file_loaded_for(const fs::path& program) {
+  std::array<char, 256> start{};  // As much as the kernel reads.
+  std::ifstream(program).read(start.data(), start.size() - 1);
+  if (!std::string_view(start.data()).starts_with("#!")) return program;
+  std::string interpreter;
+  std::istringstream(&start[2]) >> interpreter;
+  return interpreter;
+}
+
+void require_preloadable(const std::string& program) {
+  const fs::path path = file_loaded_for(find_program(program));
+  struct stat info{};
+  if (stat(path.c_str(), &info) != 0) return;  // Starting it will tell what is wrong.
+
+  const std::vector<Elf64_Phdr> segments = segments_of(path);
+  if (!segments.empty() && std::ranges::count(segments, PT_INTERP, &Elf64_Phdr::p_type) == 0) {
+    throw Failure(wrong_use, path.string() +
+                                 " is a static program, which cannot load Snapshot; "
+                                 "link it dynamically");
+  }
+  if (((info.st_mode & S_ISUID) != 0 && info.st_uid != getuid()) ||
+      ((info.st_mode & S_ISGID) != 0 && info.st_gid != getgid())) {
+    throw Failure(wrong_use, path.string() +
+                                 " changes its user or group, so the loader would leave Snapshot "
+                                 "out; run the whole command as that user and group");
+  }
+}
+
+// The user's own entries stay first: a sanitizer's runtime insists on it.
+void append(Variables& variables, const char* name, const std::string& entry) {
+  const char* inherited = std::getenv(name);
+  variables[name] = inherited != nullptr && *inherited != '\0' ? inherited + (":" + entry) : entry;
+}
+
+void add_wrappers(Variables& variables) {
+  const fs::path prefix = fs::read_symlink("/proc/self/exe").parent_path().parent_path();
+  const fs::path wrappers = prefix / "lib/libsnapshot-wrappers.so";
+  if (access(wrappers.c_str(), R_OK) != 0) {
+    throw Failure(finding, wrappers.string() + " cannot be read; install Snapshot again");
+  }
+  // The loader splits LD_PRELOAD at blanks and colons, and its search path at colons and
+  // semicolons.
+  if (wrappers.string().find_first_of(" :") == std::string::npos) {
+    append(variables, "LD_PRELOAD", wrappers);
+  } else if (wrappers.string().find_first_of(":;") == std::string::npos) {
+    append(variables, "LD_PRELOAD", wrappers.filename());
+    append(variables, "LD_LIBRARY_PATH", wrappers.parent_path());
+  } else {
+    throw Failure(
+        finding, wrappers.string() + ": the loader would split this path; move Snapshot elsewhere");
+  }
+}
+
+// In SNAPSHOT_PATHS a colon ends an entry, blanks round one are dropped, and a backslash escapes.
+constexpr std::string_view special_in_lists = ": \t\n\v\f\r";
+constexpr std::string_view special_in_globs = "*?[\\";
+
+std::string entry_for_name(std::string_view name) {
+  std::string entry;
+  for (const char letter : name) {
+    if (special_in_lists.find(letter) != std::string_view::npos ||
+        special_in_globs.find(letter) != std::string_view::npos) {
+      entry += '\\';
+    }
+    entry += letter;
+  }
+  return entry;
+}
+
+std::string entry_for_glob(std::string_view glob) {
+  std::string entry;
+  bool is_escaped = false;
+  for (const char letter : glob) {
+    if (!is_escaped && special_in_lists.find(letter) != std::string_view::npos) entry += '\\';
+    entry += letter;
+    is_escaped = letter == '\\' && !is_escaped;
+  }
+  return is_escaped ? entry + '\\' : entry;
+}
+
+// A name such as data[1].db stands for itself. Unless that file exists, it is a glob as well.
+std::string list_of(const std::vector<std::string>& globs) {
+  std::string list;
+  for (const std::string& glob : globs) {
+    const std::string folder =
+        glob.starts_with('/') ? "" : entry_for_name((fs::current_path() / "").string());
+    list += ":" + folder + entry_for_name(glob);
+    if (entry_for_glob(glob) != entry_for_name(glob) && access(glob.c_str(), F_OK) != 0) {
+      list += ":" + folder + entry_for_glob(glob);
+    }
+  }
+  return list.substr(1);
+}
+
+}  // namespace
+
+Variables variables_to_protect(const std::string& program, const std::vector<std::string>& globs) {
+  for (const std::string& glob : globs) {
+    std::error_code ignored;
+    if (fs::is_directory(glob, ignored)) {
+      throw Failure(wrong_use, glob + " is a folder; for the files in it, give --path '" +
+                                   (fs::path(glob) / "*").string() + "'");
+    }
+  }
+  require_preloadable(program);
+  Variables variables = {{"SNAPSHOT_PATHS", list_of(globs)}};
+  add_wrappers(variables);
+  return variables;
+}
+
+}  // namespace snapshot::command
