@@ -3,6 +3,7 @@
 
 #include "llvm/Config/llvm-config.h"
 #include "llvm/IR/Attributes.h"
+#include "llvm/IR/DataLayout.h"
 
 #if LLVM_VERSION_MAJOR >= 22
 #define SNAPSHOT_PASS_PLUGIN_HEADER "llvm/Plugins/PassPlugin.h"
@@ -21,5 +22,16 @@ inline constexpr auto NoCapture = llvm::Attribute::Captures;
 inline constexpr unsigned MaskOperand = 3;
 inline constexpr auto NoCapture = llvm::Attribute::NoCapture;
 #endif
+
+/// Makes a SCEVExpander that adds no LCSSA phis.
+template <typename Expander, typename Evolution>
+Expander makeExpander(Evolution &SE,
+                      [[maybe_unused]] const llvm::DataLayout &Layout) {
+#if LLVM_VERSION_MAJOR >= 22
+  return Expander(SE, "snapshot", /*PreserveLCSSA=*/false);
+#else
+  return Expander(SE, Layout, "snapshot", /*PreserveLCSSA=*/false);
+#endif
+}
 
 } // namespace snapshot::compat

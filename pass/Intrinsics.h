@@ -2,7 +2,9 @@
 #pragma once
 
 namespace llvm {
+class Instruction;
 class IntrinsicInst;
+class Value;
 } // namespace llvm
 
 namespace snapshot {
@@ -11,5 +13,12 @@ class Marker;
 
 /// Returns false, and does nothing, if what \p Call writes is not known.
 bool markIntrinsic(llvm::IntrinsicInst &Call, Marker &Marks);
+
+/// Marks the va_list that is the first operand of \p I.
+void markVaList(llvm::Instruction &I, Marker &Marks);
+
+/// The pointer, or vector of them, that a memory intrinsic or a masked store
+/// writes through. Null for any other instruction.
+llvm::Value *destinationOf(const llvm::Instruction &I);
 
 } // namespace snapshot

@@ -16,6 +16,7 @@ namespace snapshot {
 constexpr StringLiteral OptOutAnnotation = "snapshot_ignore";
 constexpr StringLiteral OptedOutAttribute = "snapshot-ignore";
 constexpr StringLiteral InstrumentedAttribute = "snapshot-instrumented";
+constexpr StringLiteral OwnNameSuffix = ".snapshot";
 
 static SmallVector<Function *> annotatedFunctions(Module &M) {
   SmallVector<Function *> Found;
@@ -78,7 +79,7 @@ bool isolateOptedOut(Module &M) {
   return !Functions.empty();
 }
 
-bool isOptedOut(const Function &F) {
+static bool isOptedOut(const Function &F) {
   return F.hasFnAttribute(OptedOutAttribute);
 }
 
@@ -92,6 +93,34 @@ static void addPrefix(Function &F) {
     Prefix.insert(Prefix.begin(), Words - Prefix.size(),
                   abi::function_prefix.front());
   F.setPrefixData(ConstantDataArray::get(F.getContext(), Prefix));
+}
+
+/// Of the copies of an inline function or a template, the linker may pick one
+/// that is not instrumented. So this one gets a second, hidden name, which only
+/// instrumented copies have, and calls of it need no check.
+static void giveOwnName(Function &F) {
+  const Comdat *Group = F.getComdat();
+  if (!(F.hasLinkOnceODRLinkage() || F.hasWeakODRLinkage()) || !Group ||
+      Group->getName() != F.getName() || Group->getUsers().size() != 1 ||
+      none_of(F.args(),
+              [](const Argument &A) { return A.getType()->isPointerTy(); }))
+    return;
+
+  auto *Public = GlobalAlias::create(F.getLinkage(), "", &F);
+  Public->takeName(&F);
+  Public->setVisibility(F.getVisibility());
+  Public->setDSOLocal(F.isDSOLocal());
+  Public->setUnnamedAddr(F.getUnnamedAddr());
+  // Its address must stay the one that all other code has.
+  F.replaceUsesWithIf(Public, [](const Use &U) {
+    const auto *Call = dyn_cast<CallBase>(U.getUser());
+    return !(Call && Call->isCallee(&U)) &&
+           !isa<GlobalAlias, BlockAddress>(U.getUser());
+  });
+
+  F.setName(Public->getName() + OwnNameSuffix);
+  F.setVisibility(GlobalValue::HiddenVisibility);
+  F.setComdat(F.getParent()->getOrInsertComdat(F.getName()));
 }
 
 std::vector<Function *> claimFunctions(Module &M) {
@@ -109,15 +138,17 @@ std::vector<Function *> claimFunctions(Module &M) {
     F.addFnAttr(InstrumentedAttribute);
     if (!F.hasPrefixData() && (!F.hasLocalLinkage() || F.hasAddressTaken()))
       addPrefix(F);
+    giveOwnName(F);
     Claimed.push_back(&F);
   }
   return Claimed;
 }
 
-/// Whether no linker, static or dynamic, can put another definition in place of
-/// this one.
+/// Whether no linker, static or dynamic, can put a definition that is not
+/// instrumented in place of this one.
 static bool isFinal(const GlobalValue &Symbol) {
-  return Symbol.isStrongDefinitionForLinker() && Symbol.isDSOLocal();
+  return Symbol.getName().ends_with(OwnNameSuffix) ||
+         (Symbol.isStrongDefinitionForLinker() && Symbol.isDSOLocal());
 }
 
 bool marksItsOwnWrites(const CallBase &Call) {

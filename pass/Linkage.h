@@ -16,8 +16,6 @@ namespace snapshot {
 /// whether there were any.
 bool isolateOptedOut(llvm::Module &M);
 
-bool isOptedOut(const llvm::Function &F);
-
 /// Returns the functions that are yet to be instrumented, and labels them so
 /// that callers, the runtime and a second run of the pass recognise them.
 std::vector<llvm::Function *> claimFunctions(llvm::Module &M);

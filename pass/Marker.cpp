@@ -25,8 +25,16 @@ void enterIf(IRBuilderBase &B, Value *Condition) {
   B.SetCurrentDebugLocation(Location);
 }
 
-/// Puts a new block on one edge of \p Terminator.
-static BasicBlock *splitEdge(Instruction &Terminator, unsigned Edge) {
+bool canCopy(const Instruction &I) {
+  // Assembly may define a label.
+  const auto *Call = dyn_cast<CallBase>(&I);
+  return !Call || !(Call->isInlineAsm() || Call->isMustTailCall() ||
+                    Call->cannotDuplicate() ||
+                    Call->hasFnAttr(Attribute::ReturnsTwice) ||
+                    Call->getType()->isTokenTy());
+}
+
+BasicBlock *splitEdge(Instruction &Terminator, unsigned Edge) {
   BasicBlock *From = Terminator.getParent();
   BasicBlock *To = Terminator.getSuccessor(Edge);
   auto *Between = BasicBlock::Create(To->getContext(), "", To->getParent(), To);
@@ -99,7 +107,7 @@ uint64_t Marker::sizeOf(Type *Stored) const {
   return M.getDataLayout().getTypeStoreSize(Stored).getFixedValue();
 }
 
-Value *Marker::check(IRBuilderBase &B, Value *Pointer) {
+Value *Marker::loadGranule(IRBuilderBase &B, Value *Pointer) {
   Constant *Table = M.getOrInsertGlobal(
       "__snapshot_granules", ArrayType::get(B.getInt8Ty(), abi::granule_count));
   Value *Address = B.CreatePtrToInt(Pointer, B.getInt64Ty());
@@ -108,25 +116,32 @@ Value *Marker::check(IRBuilderBase &B, Value *Pointer) {
   LoadInst *Byte =
       B.CreateLoad(B.getInt8Ty(), B.CreateInBoundsPtrAdd(Table, Granule));
   Byte->setNoSanitizeMetadata();
-  auto *Result = cast<Instruction>(B.CreateIsNotNull(Byte, "managed"));
-  Checks.push_back({Result, Pointer});
-  return Result;
+  return Byte;
 }
 
-Value *Marker::checkAny(IRBuilderBase &B, ArrayRef<Value *> Pointers) {
-  Value *Any = check(B, Pointers.front());
+Value *Marker::loadGranules(IRBuilderBase &B, ArrayRef<Value *> Pointers) {
+  Value *Any = loadGranule(B, Pointers.front());
   for (Value *Pointer : Pointers.drop_front())
-    Any = B.CreateOr(Any, check(B, Pointer));
+    Any = B.CreateOr(Any, loadGranule(B, Pointer));
   return Any;
 }
 
+Value *Marker::checkObjects(IRBuilderBase &B, ArrayRef<Value *> Pointers) {
+  // A pointer that turns out not to be used may be poison.
+  SmallVector<Value *, 4> Frozen;
+  for (Value *Pointer : Pointers)
+    Frozen.push_back(B.CreateFreeze(Pointer));
+  Value *Any = loadGranules(B, Frozen);
+  return B.CreateIsNotNull(Any, "managed");
+}
+
 void Marker::enterIfManaged(IRBuilderBase &B, ArrayRef<Value *> Pointers) {
-  enterIf(B, checkAny(B, Pointers));
+  enterIf(B, B.CreateIsNotNull(loadGranules(B, Pointers), "managed"));
 }
 
 Instruction *Marker::copyIfManaged(Instruction &I, ArrayRef<Value *> Pointers) {
   IRBuilder<> B(&I);
-  Value *Managed = checkAny(B, Pointers);
+  Value *Managed = B.CreateIsNotNull(loadGranules(B, Pointers), "managed");
   auto *Invoke = dyn_cast<InvokeInst>(&I);
   BasicBlock *Head = I.getParent();
   BasicBlock *Join =
@@ -159,6 +174,7 @@ Instruction *Marker::copyIfManaged(Instruction &I, ArrayRef<Value *> Pointers) {
 
 CallInst *Marker::callRuntime(IRBuilderBase &B, StringRef Name, Type *Result,
                               ArrayRef<Value *> Arguments) {
+  CallsRuntime = true;
   SmallVector<Type *, 3> Parameters;
   for (const Value *Argument : Arguments)
     Parameters.push_back(Argument->getType());
@@ -189,15 +205,32 @@ void Marker::markAfter(Instruction &I, Value *Pointer, Value *Length) {
 }
 
 void Marker::markAtomic(Instruction &I, Value *Pointer, Value *Length) {
-  Instruction *Copy = copyIfManaged(I, Pointer);
-  IRBuilder<> Before(Copy);
-  Value *Token = callRuntime(Before, "__snapshot_atomic_begin",
-                             Before.getInt64Ty(), {Pointer, Length});
-  emitAfter(*Copy, [&](IRBuilderBase &B) {
+  const bool InPlace = !canCopy(I);
+  Instruction *Write = InPlace ? &I : copyIfManaged(I, Pointer);
+  IRBuilder<> B(Write);
+  Value *Managed = nullptr;
+  BasicBlock *Head = Write->getParent();
+  if (InPlace) {
+    Managed = B.CreateIsNotNull(loadGranule(B, Pointer), "managed");
+    enterIf(B, Managed);
+  }
+  Value *Token = callRuntime(B, "__snapshot_atomic_begin", B.getInt64Ty(),
+                             {Pointer, Length});
+  if (InPlace) {
+    PHINode *Joined = IRBuilder<>(Write).CreatePHI(Token->getType(), 2);
+    Joined->addIncoming(Token, B.GetInsertBlock());
+    Joined->addIncoming(bytes(0), Head);
+    Token = Joined;
+  }
+
+  emitAfter(*Write, [&](IRBuilderBase &After) {
+    if (InPlace)
+      enterIf(After, Managed);
     Value *Written = Length;
-    if (isa<AtomicCmpXchgInst>(Copy))
-      Written = B.CreateSelect(B.CreateExtractValue(Copy, 1), Length, bytes(0));
-    callRuntime(B, "__snapshot_atomic_end", B.getVoidTy(),
+    if (isa<AtomicCmpXchgInst>(Write))
+      Written = After.CreateSelect(After.CreateExtractValue(Write, 1), Length,
+                                   bytes(0));
+    callRuntime(After, "__snapshot_atomic_end", After.getVoidTy(),
                 {Pointer, Written, Token});
   });
 }

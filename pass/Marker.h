@@ -3,15 +3,10 @@
 
 #include "Filter.h"
 
+#include "llvm/ADT/SmallPtrSet.h"
 #include "llvm/IR/IRBuilder.h"
 
 namespace snapshot {
-
-/// An inline check: \p Result is true if \p Pointer's granule has a mapping.
-struct Check {
-  llvm::Instruction *Result;
-  llvm::Value *Pointer;
-};
 
 /// What the parts of the pass use to change one function.
 class Marker {
@@ -26,9 +21,16 @@ public:
   void remark(const llvm::Instruction &I, llvm::StringRef Name,
               const llvm::Twine &Text) const;
 
-  /// Emits the inline check of \p Pointer.
-  llvm::Value *check(llvm::IRBuilderBase &B, llvm::Value *Pointer);
-  llvm::ArrayRef<Check> checks() const { return Checks; }
+  /// The writes of \p Block are known not to reach a mapping.
+  void exempt(const llvm::BasicBlock &Block) { Exempt.insert(&Block); }
+  bool isExempt(const llvm::BasicBlock &Block) const {
+    return Exempt.contains(&Block);
+  }
+
+  /// Emits a test of whether any part of the objects that \p Pointers lead to
+  /// may be in a mapping.
+  llvm::Value *checkObjects(llvm::IRBuilderBase &B,
+                            llvm::ArrayRef<llvm::Value *> Pointers);
 
   /// Moves \p B into a new cold block that runs only if one of \p Pointers is
   /// in a managed granule.
@@ -56,26 +58,35 @@ public:
   void announce(llvm::IRBuilderBase &B, llvm::Value *Pointer,
                 llvm::Value *Length);
 
-  /// Calls one of the functions of runtime/abi/abi.h.
+  /// Calls a function of runtime/abi/abi.h or runtime/api/library.
   llvm::CallInst *callRuntime(llvm::IRBuilderBase &B, llvm::StringRef Name,
                               llvm::Type *Result,
                               llvm::ArrayRef<llvm::Value *> Arguments);
+  bool callsRuntime() const { return CallsRuntime; }
 
   llvm::ConstantInt *bytes(uint64_t Count) const;
   uint64_t sizeOf(llvm::Type *Stored) const;
 
 private:
-  llvm::Value *checkAny(llvm::IRBuilderBase &B,
-                        llvm::ArrayRef<llvm::Value *> Pointers);
+  llvm::Value *loadGranule(llvm::IRBuilderBase &B, llvm::Value *Pointer);
+  llvm::Value *loadGranules(llvm::IRBuilderBase &B,
+                            llvm::ArrayRef<llvm::Value *> Pointers);
 
   llvm::Module &M;
   bool WantsRemarks;
+  bool CallsRuntime = false;
   Filter Pointers;
-  llvm::SmallVector<Check, 16> Checks;
+  llvm::SmallPtrSet<const llvm::BasicBlock *, 8> Exempt;
 };
 
 /// Moves \p B into a new cold block that runs only if \p Condition holds.
 void enterIf(llvm::IRBuilderBase &B, llvm::Value *Condition);
+
+/// Whether a second copy of \p I may stand beside it.
+bool canCopy(const llvm::Instruction &I);
+
+/// Puts a new block on one edge of \p Terminator.
+llvm::BasicBlock *splitEdge(llvm::Instruction &Terminator, unsigned Edge);
 
 /// Calls \p Emit with a builder at each place where \p I has just ended, other
 /// than by an exception.

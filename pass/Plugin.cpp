@@ -29,8 +29,11 @@ struct OptOutPass : PassInfoMixin<OptOutPass> {
 struct SnapshotPass : PassInfoMixin<SnapshotPass> {
   explicit SnapshotPass(bool Optimize) : Optimize(Optimize) {}
 
-  PreservedAnalyses run(Module &M, ModuleAnalysisManager &) const {
-    snapshot::instrumentModule(M, Optimize);
+  PreservedAnalyses run(Module &M, ModuleAnalysisManager &Manager) const {
+    snapshot::instrumentModule(
+        M,
+        Manager.getResult<FunctionAnalysisManagerModuleProxy>(M).getManager(),
+        Optimize);
     return PreservedAnalyses::none();
   }
   static bool isRequired() { return true; }

@@ -48,7 +48,14 @@ struct Redirection {
   bool (*Fits)(const FunctionType &);
   /// The pass marks direct calls by itself, which keeps them fast.
   bool KeepsDirectCalls = false;
+  /// What follows __snapshot_ in the replacement's name.
+  StringLiteral Replacement = Name;
 };
+
+/// A mangled name holds its prototype.
+constexpr Redirection mangled(StringLiteral Name, StringLiteral Replacement) {
+  return {Name, [](const FunctionType &) { return true; }, false, Replacement};
+}
 
 constexpr Redirection Redirections[] = {
 #define SNAPSHOT_CALL(Result, Name, Handler, Parameters, Arguments)            \
@@ -56,6 +63,19 @@ constexpr Redirection Redirections[] = {
 #define SNAPSHOT_COPY(Result, Name, Handler, Parameters, Arguments)            \
   {#Name, Prototype<Result Parameters>::fits, true},
 #include "abi/calls.def"
+
+    // These follow links to nodes that their caller does not name. Their
+    // replacements are in runtime/api/library.
+    mangled("_ZSt29_Rb_tree_insert_and_rebalancebPSt18_Rb_tree_node_baseS0_RS_",
+            "tree_insert"),
+    mangled("_ZSt28_Rb_tree_rebalance_for_erasePSt18_Rb_tree_node_baseRS_",
+            "tree_erase"),
+    mangled("_ZNSt8__detail15_List_node_base7_M_hookEPS0_", "list_hook"),
+    mangled("_ZNSt8__detail15_List_node_base9_M_unhookEv", "list_unhook"),
+    mangled("_ZNSt8__detail15_List_node_base11_M_transferEPS0_S1_",
+            "list_transfer"),
+    mangled("_ZNSt8__detail15_List_node_base10_M_reverseEv", "list_reverse"),
+    mangled("_ZNSt8__detail15_List_node_base4swapERS0_S1_", "list_swap"),
 };
 
 } // namespace
@@ -76,7 +96,7 @@ static void redirect(Function &Original, const Redirection &Entry) {
   // It inherits none of the attributes that describe what libc's does.
   auto *Replacement = cast<Constant>(
       Original.getParent()
-          ->getOrInsertFunction(("__snapshot_" + Entry.Name).str(),
+          ->getOrInsertFunction(("__snapshot_" + Entry.Replacement).str(),
                                 Original.getFunctionType())
           .getCallee());
   for (const Use &U : Original.uses()) {

@@ -1,5 +1,6 @@
 #include "Stores.h"
 
+#include "LoopAnalyses.h"
 #include "Marker.h"
 #include "abi/abi.h"
 
@@ -103,10 +104,11 @@ void Grouper::add(Instruction &I, const Store &S) {
   Groups.push_back({S.Pointer, &I, {{0, S.Size}}});
 }
 
-static std::optional<Store> asStore(Instruction &I, const Marker &Marks) {
+static std::optional<Store> asStore(Instruction &I) {
   if (auto *S = dyn_cast<StoreInst>(&I); S && !S->isAtomic())
     return Store{S->getPointerOperand(),
-                 int64_t(Marks.sizeOf(S->getValueOperand()->getType()))};
+                 int64_t(I.getDataLayout().getTypeStoreSize(
+                     S->getValueOperand()->getType()))};
   if (auto *Copy = dyn_cast<MemIntrinsic>(&I))
     if (auto *Length = dyn_cast<ConstantInt>(Copy->getLength()))
       if (Length->getValue().ult(abi::long_write))
@@ -125,18 +127,29 @@ bool isBarrier(const Instruction &I) {
   return isa<CallBase>(I);
 }
 
-Writes findWrites(Function &F, Marker &Marks, const LoopAnalyses *Analyses) {
+bool mayWrite(const Instruction &I) {
+  if (const auto *Call = dyn_cast<IntrinsicInst>(&I);
+      Call && Call->isAssumeLikeIntrinsic())
+    return false;
+  if (const auto *Call = dyn_cast<CallBase>(&I);
+      Call && Call->onlyAccessesInaccessibleMemory())
+    return false;
+  return I.mayWriteToMemory() && !isa<LoadInst, FenceInst>(I);
+}
+
+Writes findWrites(ArrayRef<BasicBlock *> Blocks, StoreTest Wanted,
+                  const LoopAnalyses *Analyses) {
   Writes Found;
   Grouper Stores(Found.Groups, Analyses);
-  for (BasicBlock &Block : F) {
-    for (Instruction &I : Block) {
+  for (BasicBlock *Block : Blocks) {
+    for (Instruction &I : *Block) {
       const bool Barrier = isBarrier(I);
       if (Barrier)
         Stores.closeAll();
-      if (const std::optional<Store> S = asStore(I, Marks)) {
-        if (S->Size != 0 && Marks.needsMark(I, S->Pointer))
+      if (const std::optional<Store> S = asStore(I)) {
+        if (S->Size != 0 && Wanted(I, S->Pointer))
           Stores.add(I, *S);
-      } else if (I.mayWriteToMemory() && !isa<LoadInst, FenceInst>(I)) {
+      } else if (mayWrite(I)) {
         Found.Others.push_back(&I);
       }
       if (Barrier)

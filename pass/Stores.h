@@ -1,20 +1,20 @@
 // Finds a function's writes, and gathers plain stores that can share a mark.
 #pragma once
 
+#include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/SmallVector.h"
 
 #include <cstdint>
 
 namespace llvm {
-class Function;
+class BasicBlock;
 class Instruction;
-class LoopInfo;
-class ScalarEvolution;
 class Value;
 } // namespace llvm
 
 namespace snapshot {
 
+class LoopAnalyses;
 class Marker;
 
 /// Bytes at a fixed distance from a pointer.
@@ -37,18 +37,19 @@ struct Writes {
   llvm::SmallVector<llvm::Instruction *, 16> Others;
 };
 
-/// The analyses of a function that has loops and is being optimized.
-struct LoopAnalyses {
-  llvm::LoopInfo &Loops;
-  llvm::ScalarEvolution &Evolution;
-};
-
 /// Whether a commit, of this thread or of one that it talks to, may follow from
 /// \p I. No mark moves past such an instruction.
 bool isBarrier(const llvm::Instruction &I);
 
-/// Collects the writes of \p F. \p Analyses may be null.
-Writes findWrites(llvm::Function &F, Marker &Marks,
+/// Whether \p I may change memory that the program can see.
+bool mayWrite(const llvm::Instruction &I);
+
+/// Says whether a store through a pointer is to be in a group.
+using StoreTest =
+    llvm::function_ref<bool(const llvm::Instruction &, const llvm::Value *)>;
+
+/// Collects the writes of \p Blocks. \p Analyses may be null.
+Writes findWrites(llvm::ArrayRef<llvm::BasicBlock *> Blocks, StoreTest Wanted,
                   const LoopAnalyses *Analyses);
 
 void markGroup(const StoreGroup &Group, Marker &Marks);

@@ -1,7 +1,5 @@
-#include "Calls.h"
+#include "Escape.h"
 
-#include "Intrinsics.h"
-#include "Linkage.h"
 #include "Marker.h"
 
 #include "llvm/IR/InlineAsm.h"
@@ -16,16 +14,23 @@ using PointerList = SmallVector<Value *, 4>;
 
 /// Adds argument \p Index of \p Call if the callee may write to a mapping
 /// through it.
-static void addIfWritable(PointerList &Pointers, const CallBase &Call,
-                          unsigned Index, Marker &Marks) {
+static void addIfWritable(PointerList &Pointers, CallBase &Call, unsigned Index,
+                          Marker &Marks) {
   Value *Argument = Call.getArgOperand(Index);
   // syscall() and assembly often take their pointers as integers.
   if (auto *Cast = dyn_cast<PtrToIntOperator>(Argument))
     Argument = Cast->getPointerOperand();
-  if (Argument->getType()->isPointerTy() && !Call.onlyReadsMemory(Index) &&
-      !Call.isByValArgument(Index) && !is_contained(Pointers, Argument) &&
-      Marks.mayBeManaged(Argument))
-    Pointers.push_back(Argument);
+  if (!Argument->getType()->isPtrOrPtrVectorTy() ||
+      Call.onlyReadsMemory(Index) || Call.isByValArgument(Index) ||
+      is_contained(Pointers, Argument) || !Marks.mayBeManaged(Argument))
+    return;
+  const auto *Vector = dyn_cast<FixedVectorType>(Argument->getType());
+  if (!Vector)
+    return Pointers.push_back(Argument);
+  IRBuilder<> B(&Call);
+  Value *Lanes = B.CreateFreeze(Argument);
+  for (unsigned Lane = 0; Lane != Vector->getNumElements(); ++Lane)
+    Pointers.push_back(B.CreateExtractElement(Lanes, Lane));
 }
 
 static StringRef calleeName(const CallBase &Call) {
@@ -59,9 +64,11 @@ static Value *calleeAddress(CallBase &Call) {
   return Call.getCalledOperand();
 }
 
-/// Tells the runtime that \p Call hands \p Pointers to code that may not mark
-/// its stores: before, for a commit during the call, and again afterwards.
-static void escape(CallBase &Call, ArrayRef<Value *> Pointers, Marker &Marks) {
+void escapeArguments(CallBase &Call, ArrayRef<unsigned> Indices,
+                     Marker &Marks) {
+  PointerList Pointers;
+  for (const unsigned Index : Indices)
+    addIfWritable(Pointers, Call, Index, Marks);
   if (Pointers.empty())
     return;
   const StringRef Name = calleeName(Call);
@@ -86,10 +93,7 @@ static void escape(CallBase &Call, ArrayRef<Value *> Pointers, Marker &Marks) {
   };
 
   const bool IsLast = Call.isMustTailCall() || Call.doesNotReturn();
-  if (IsLast ||
-      isa<Constant>(Callee) != isa<Constant>(Call.getCalledOperand()) ||
-      isa<IntrinsicInst>(Call) || Call.cannotDuplicate() ||
-      Call.hasFnAttr(Attribute::ReturnsTwice)) {
+  if (IsLast || !canCopy(Call)) {
     IRBuilder<> Before(&Call);
     ReportIfManaged(Before);
     if (!IsLast)
@@ -97,7 +101,11 @@ static void escape(CallBase &Call, ArrayRef<Value *> Pointers, Marker &Marks) {
     return;
   }
 
-  Instruction *Copy = Marks.copyIfManaged(Call, Pointers);
+  auto *Copy = cast<CallBase>(Marks.copyIfManaged(Call, Pointers));
+  // The runtime asks the callee whether it is instrumented, so the callee must
+  // be what runs. A linker that has the plugin may instrument it after
+  // inlining.
+  Copy->setIsNoInline();
   IRBuilder<> Before(Copy);
   Value *Unseen = Before.CreateIsNotNull(Report(Before));
   const auto ReportAgain = [&](IRBuilderBase &B) {
@@ -107,19 +115,6 @@ static void escape(CallBase &Call, ArrayRef<Value *> Pointers, Marker &Marks) {
   emitAfter(*Copy, ReportAgain);
   if (auto *Invoke = dyn_cast<InvokeInst>(Copy))
     emitOnUnwind(*Invoke, ReportAgain);
-}
-
-void instrumentCall(CallBase &Call, Marker &Marks) {
-  if (auto *Intrinsic = dyn_cast<IntrinsicInst>(&Call))
-    if (markIntrinsic(*Intrinsic, Marks))
-      return;
-  if (marksItsOwnWrites(Call) || Call.onlyAccessesInaccessibleMemory() ||
-      calleeName(Call).starts_with("snapshot_"))
-    return;
-  PointerList Pointers;
-  for (unsigned Index = 0; Index != Call.arg_size(); ++Index)
-    addIfWritable(Pointers, Call, Index, Marks);
-  escape(Call, Pointers, Marks);
 }
 
 } // namespace snapshot

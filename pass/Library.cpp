@@ -1,0 +1,205 @@
+#include "Library.h"
+
+#include "Escape.h"
+#include "KnownCalls.h"
+#include "Marker.h"
+
+#include "llvm/Analysis/ValueTracking.h"
+
+using namespace llvm;
+
+namespace snapshot {
+
+using enum Extent;
+
+/// Whether \p Call has the operands that \p E speaks of. A program may have a
+/// function of its own with a library function's name.
+static bool fits(const CallBase &Call, const Effect &E) {
+  const auto Has = [&](unsigned Index, Type::TypeID Kind) {
+    return Index < Call.arg_size() &&
+           Call.getArgOperand(Index)->getType()->getTypeID() == Kind;
+  };
+  const auto CountKind =
+      E.How == Between ? Type::PointerTyID : Type::IntegerTyID;
+  if (is_contained({Returned, Printed, Items}, E.How) &&
+      !Call.getType()->isIntegerTy())
+    return false;
+  if (E.How == Token && !Call.getType()->isPointerTy())
+    return false;
+  return E.How == Rest ||
+         (Has(E.Pointer, Type::PointerTyID) &&
+          all_of(E.Counts, [&](unsigned I) { return Has(I, CountKind); }));
+}
+
+static bool hasPercentN(const Value *Format) {
+  StringRef Text;
+  getConstantStringInfo(Format, Text);
+  while (!(Text = Text.split('%').second).empty()) {
+    Text = Text.ltrim("0123456789$#-+ '.*hlLqjzZtI");
+    if (Text.starts_with("n"))
+      return true;
+    Text.consume_front("%");
+  }
+  return false;
+}
+
+static Value *limitOf(IRBuilderBase &B, const CallBase &Call, const Effect &E) {
+  Value *Limit =
+      E.Size == 1 && !E.Counts.empty() ? nullptr : B.getInt64(E.Size);
+  for (const unsigned Index : E.Counts) {
+    Value *Count = B.CreateSExt(Call.getArgOperand(Index), B.getInt64Ty());
+    Limit = Limit ? B.CreateMul(Limit, Count) : Count;
+  }
+  return Limit;
+}
+
+static Value *lengthOf(IRBuilderBase &B, CallBase &Call, const Effect &E) {
+  const auto Operand = [&](unsigned N) {
+    return Call.getArgOperand(E.Counts[N]);
+  };
+  const auto Result = [&] { return B.CreateSExt(&Call, B.getInt64Ty()); };
+  const auto AndOne = [&](Value *V) { return B.CreateAdd(V, B.getInt64(1)); };
+  const auto NotNegative = [&](Value *V) {
+    return B.CreateBinaryIntrinsic(Intrinsic::smax, V, B.getInt64(0));
+  };
+  const auto Limited = [&](Value *V) {
+    return B.CreateBinaryIntrinsic(Intrinsic::umin, V, limitOf(B, Call, E));
+  };
+
+  switch (E.How) {
+  case AtMost:
+    return NotNegative(limitOf(B, Call, E));
+  case Returned:
+    return Limited(NotNegative(Result()));
+  case Printed:
+    // Taken as unsigned, the -1 of an error gives the whole limit.
+    return E.Counts.empty()
+               ? AndOne(Result())
+               : Limited(AndOne(B.CreateZExt(&Call, B.getInt64Ty())));
+  case Items:
+    return Limited(B.CreateMul(AndOne(Result()),
+                               B.CreateZExt(Operand(0), B.getInt64Ty())));
+  case Between:
+    return B.CreateSub(B.CreatePtrToInt(Operand(1), B.getInt64Ty()),
+                       B.CreatePtrToInt(Operand(0), B.getInt64Ty()));
+  default:
+    return limitOf(B, Call, E);
+  }
+}
+
+static void markRange(CallBase &Call, const Effect &E, Marker &Marks) {
+  const auto Mark = [&](IRBuilderBase &B) {
+    Value *Pointer = Call.getArgOperand(E.Pointer);
+    Marks.enterIfManaged(B, Pointer);
+    Marks.mark(B, Pointer, lengthOf(B, Call, E));
+  };
+  emitAfter(Call, Mark);
+  if (Call.doesNotThrow() || (E.How != Whole && E.How != AtMost))
+    return;
+  // An exception may leave the function without passing any of its code.
+  if (auto *Invoke = dyn_cast<InvokeInst>(&Call)) {
+    emitOnUnwind(*Invoke, Mark);
+  } else {
+    IRBuilder<> Before(&Call);
+    Mark(Before);
+  }
+}
+
+static void markCString(CallBase &Call, Value *Text, Marker &Marks) {
+  emitAfter(Call, [&](IRBuilderBase &B) {
+    Marks.enterIfManaged(B, Text);
+    Marks.callRuntime(B, "__snapshot_store_c_string", B.getVoidTy(), Text);
+  });
+}
+
+/// The characters may be in a mapping even if the string is not: a program can
+/// replace operator new.
+static void markStdString(CallBase &Call, const Effect &E, Marker &Marks) {
+  Value *Object = Call.getArgOperand(E.Pointer);
+  Marks.remark(Call, "Marked", "marked a std::string");
+  IRBuilder<> Before(&Call);
+  Value *OldData = ConstantPointerNull::get(Before.getPtrTy());
+  Value *Kept = Marks.bytes(0);
+  if (E.How == Appended) {
+    OldData = Before.CreateLoad(Before.getPtrTy(), Object);
+    Kept = Before.CreateLoad(
+        Before.getInt64Ty(),
+        Before.CreatePtrAdd(Object, Marks.bytes(sizeof(char *))));
+  }
+  emitAfter(Call, [&](IRBuilderBase &B) {
+    SmallVector<Value *, 2> Pointers{B.CreateLoad(B.getPtrTy(), Object)};
+    if (Marks.mayBeManaged(Object))
+      Pointers.push_back(Object);
+    Marks.enterIfManaged(B, Pointers);
+    Marks.callRuntime(B, "__snapshot_store_std_string", B.getVoidTy(),
+                      {Object, E.How == String ? Pointers[0] : OldData, Kept});
+  });
+}
+
+/// Marks \p E, or adds the arguments that must escape to \p Unknowns. This
+/// leaves \p Call where it is; the atomic effect, which does not, comes last.
+static void apply(CallBase &Call, const Effect &E, Marker &Marks,
+                  SmallVectorImpl<unsigned> &Unknowns) {
+  const auto AddFrom = [&](unsigned First) {
+    for (unsigned Index = First; Index < Call.arg_size(); ++Index)
+      Unknowns.push_back(Index);
+  };
+  if (E.How == Rest)
+    return AddFrom(E.Pointer);
+
+  Value *Pointer = Call.getArgOperand(E.Pointer);
+  switch (E.How) {
+  case Unknown:
+    return Unknowns.push_back(E.Pointer);
+  case Format:
+    if (hasPercentN(Pointer))
+      AddFrom(E.Pointer + 1);
+    return;
+  case Token:
+    return markCString(Call, &Call, Marks);
+  case String:
+  case Appended:
+  case Regrown:
+    return markStdString(Call, E, Marks);
+  default:
+    break;
+  }
+
+  if (!Marks.needsMark(Call, Pointer))
+    return;
+  IRBuilder<> Before(&Call);
+  if (E.How == CString)
+    markCString(Call, Pointer, Marks);
+  else if (E.How == Atomic)
+    Marks.markAtomic(Call, Pointer, limitOf(Before, Call, E));
+  else
+    markRange(Call, E, Marks);
+}
+
+bool markLibraryCall(CallBase &Call, Marker &Marks) {
+  const auto *Callee = dyn_cast<Function>(Call.getCalledOperand());
+  if (!Callee || !Callee->isDeclarationForLinker())
+    return false;
+  const Effects *Known =
+      findKnownCall(GlobalValue::dropLLVMManglingEscape(Callee->getName()));
+  if (!Known || (Call.isMustTailCall() && !Known->empty()) ||
+      !all_of(*Known, [&](const Effect &E) { return fits(Call, E); }))
+    return false;
+
+  if (Known->size() == 1 && Known->front().How == Whole &&
+      Call.doesNotThrow()) {
+    Value *Pointer = Call.getArgOperand(Known->front().Pointer);
+    IRBuilder<> Before(&Call);
+    if (Marks.needsMark(Call, Pointer))
+      Marks.markCopy(Call, Pointer, limitOf(Before, Call, Known->front()));
+    return true;
+  }
+
+  SmallVector<unsigned, 4> Unknowns;
+  for (const Effect &E : *Known)
+    apply(Call, E, Marks, Unknowns);
+  escapeArguments(Call, Unknowns, Marks);
+  return true;
+}
+
+} // namespace snapshot

@@ -1,0 +1,57 @@
+// Marks of writes whose extent takes more to work out than the pass should emit inline.
+
+#include <array>
+#include <bit>
+#include <cstring>
+
+#include "abi/abi.h"
+
+namespace snapshot::library {
+
+// libstdc++'s std::string.
+struct StdString {
+  const char* data;
+  std::size_t size;
+  union {
+    std::size_t capacity;
+    std::array<char, 16> short_data;
+  };
+};
+
+extern "C" {
+
+// Marks the lanes of a masked store. Bit n of `mask` stands for lane n.
+void __snapshot_store_lanes(const char* first, std::uint64_t mask, std::size_t lane_size) noexcept {
+  while (mask != 0) {
+    const int begin = std::countr_zero(mask);
+    const int count = std::countr_one(mask >> begin);
+    __snapshot_store(first + begin * lane_size, count * lane_size);
+    mask &= mask + (std::uint64_t{1} << begin);  // The carry clears the run.
+  }
+}
+
+// Marks `text`, which may be null, with its terminator.
+void __snapshot_store_c_string(const char* text) noexcept {
+  if (text != nullptr) {
+    __snapshot_store(text, std::strlen(text) + 1);
+  }
+}
+
+// Marks a string that was changed, and its characters. If they still are at `old_data`, the first
+// `kept` are known to be as they were. A new buffer is marked whole, since _M_mutate fills it
+// before the size is set.
+void __snapshot_store_std_string(const StdString* string, const char* old_data,
+                                 std::size_t kept) noexcept {
+  abi::mark(string, sizeof *string);
+  if (string->data == string->short_data.data()) {
+    return;
+  }
+  if (string->data == old_data) {
+    abi::mark(string->data + kept, string->size - kept + 1);
+  } else {
+    abi::mark(string->data, string->capacity + 1);
+  }
+}
+}
+
+}  // namespace snapshot::library
