@@ -147,9 +147,7 @@ static void withRange(IRBuilderBase &B, const Plan &P, Value *Last, Span S,
   Value *High = P.Step < 0 ? P.Start : Last;
   Value *Length = B.getInt64(S.End - S.Begin);
   if (P.Step != 0)
-    Length = B.CreateAdd(B.CreateSub(B.CreatePtrToInt(High, B.getInt64Ty()),
-                                     B.CreatePtrToInt(Low, B.getInt64Ty())),
-                         Length);
+    Length = B.CreateAdd(distance(B, Low, High), Length);
   Use(S.Begin == 0 ? Low : B.CreatePtrAdd(Low, B.getInt64(S.Begin)), Length);
 }
 

@@ -80,8 +80,7 @@ static Value *lengthOf(IRBuilderBase &B, CallBase &Call, const Effect &E) {
     return Limited(B.CreateMul(AndOne(Result()),
                                B.CreateZExt(Operand(0), B.getInt64Ty())));
   case Between:
-    return B.CreateSub(B.CreatePtrToInt(Operand(1), B.getInt64Ty()),
-                       B.CreatePtrToInt(Operand(0), B.getInt64Ty()));
+    return distance(B, Operand(0), Operand(1));
   default:
     return limitOf(B, Call, E);
   }

@@ -25,6 +25,11 @@ void enterIf(IRBuilderBase &B, Value *Condition) {
   B.SetCurrentDebugLocation(Location);
 }
 
+Value *distance(IRBuilderBase &B, Value *Low, Value *High) {
+  Value *End = B.CreatePtrToInt(High, B.getInt64Ty());
+  return B.CreateSub(End, B.CreatePtrToInt(Low, B.getInt64Ty()));
+}
+
 bool canCopy(const Instruction &I) {
   // Assembly may define a label.
   const auto *Call = dyn_cast<CallBase>(&I);

@@ -82,6 +82,10 @@ private:
 /// Moves \p B into a new cold block that runs only if \p Condition holds.
 void enterIf(llvm::IRBuilderBase &B, llvm::Value *Condition);
 
+/// The number of bytes from \p Low to \p High.
+llvm::Value *distance(llvm::IRBuilderBase &B, llvm::Value *Low,
+                      llvm::Value *High);
+
 /// Whether a second copy of \p I may stand beside it.
 bool canCopy(const llvm::Instruction &I);
 

@@ -37,3 +37,4 @@ function(snapshot_add_pytest)
   endforeach()
 endfunction()
 
+add_subdirectory(pass)
