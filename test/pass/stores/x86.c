@@ -1,6 +1,7 @@
 // x86's own storing intrinsics are marked exactly. One that only flushes is left alone, and one
-// whose size depends on the processor escapes. RUN: %cc -O1 -march=sapphirerapids -mclzero -mraoint
-// -fno-discard-value-names %s | %check
+// whose size depends on the processor escapes.
+//
+// RUN: %cc -O1 -march=sapphirerapids -mclzero -mraoint -fno-discard-value-names %s | %check
 
 #include <x86intrin.h>
 
