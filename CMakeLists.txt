@@ -22,6 +22,7 @@ include(cmake/FindLLVMs.cmake)
 
 add_subdirectory(pass)
 add_subdirectory(runtime)
+add_subdirectory(wrappers)
 add_subdirectory(tools)
 
 if(SNAPSHOT_TESTS)

@@ -1,5 +1,5 @@
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(SNAPSHOT_LIBPMEM REQUIRED IMPORTED_TARGET libpmem)
+pkg_check_modules(SNAPSHOT_LIBPMEM REQUIRED IMPORTED_TARGET GLOBAL libpmem)
 
 # Builds the layers in ARGN as the library `name`. Tests use it to build them with probes.
 function(snapshot_add_layers name type)
@@ -7,8 +7,12 @@ function(snapshot_add_layers name type)
   list(TRANSFORM ARGN REPLACE ".+" "${root}/\\0/*.cpp" OUTPUT_VARIABLE patterns)
   file(GLOB sources CONFIGURE_DEPENDS ${patterns})
   add_library(${name} ${type} ${sources})
-  target_include_directories(${name} PUBLIC ${root} ${root}/include)
-  target_link_libraries(${name} PUBLIC PkgConfig::SNAPSHOT_LIBPMEM)
+  set(scope PUBLIC)
+  if(type STREQUAL SHARED)
+    set(scope PRIVATE)
+  endif()
+  target_include_directories(${name} ${scope} ${root} ${root}/include)
+  target_link_libraries(${name} ${scope} PkgConfig::SNAPSHOT_LIBPMEM)
   target_compile_options(${name} PRIVATE -fno-exceptions -fno-rtti -fno-plt -U_FORTIFY_SOURCE)
   set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON
     CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
@@ -16,3 +20,20 @@ endfunction()
 
 # What the command shares with the runtime.
 snapshot_add_layers(snapshot_core STATIC base os log)
+
+# A library that lives in other people's programs. It needs no C++ library, is bound before its first
+# call, and is never unloaded.
+function(snapshot_link_as_runtime name symbols)
+  set_target_properties(${name} PROPERTIES LINKER_LANGUAGE C VERSION ${PROJECT_VERSION} SOVERSION 1
+    LINK_DEPENDS ${symbols})
+  target_link_options(${name} PRIVATE
+    "LINKER:--version-script=${symbols},--no-undefined,--as-needed,-z,now,-z,nodelete")
+endfunction()
+
+snapshot_add_layers(snapshot SHARED engine track region api)
+target_link_libraries(snapshot PRIVATE snapshot_core)
+snapshot_link_as_runtime(snapshot ${CMAKE_CURRENT_SOURCE_DIR}/api/symbols.map)
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/api/library/CMakeLists.txt)
+  add_subdirectory(api/library)
+  target_link_libraries(snapshot PRIVATE snapshot_library)
+endif()

@@ -32,8 +32,13 @@ inline constexpr std::size_t long_write = std::size_t{64} << 10;
 // Each function accepts any address and a length of 0, keeps errno, never throws, and is safe in a
 // signal handler.
 extern "C" {
+#pragma GCC visibility push(default)
 
 extern std::uint8_t __snapshot_granules[snapshot::abi::granule_count];
+
+// Nonzero, for good, once a managed mapping has replaced other memory. It may then be a part of a
+// larger object, and a pointer into that no longer answers for all of it.
+extern std::uint8_t __snapshot_overlaid;
 
 // Marks bytes that were just written. It follows the C convention and LLVM's preserve_most, which
 // holds only for a call that is bound before it is made (nonlazybind).
@@ -53,6 +58,8 @@ void __snapshot_will_write(const void* address, std::size_t length) noexcept;
 // commit then scans pages; call this again when the callee returns, since that commit may have come
 // already. `name` is the callee's symbol, or null.
 int __snapshot_escape(const void* pointer, const void* callee, const char* name) noexcept;
+
+#pragma GCC visibility pop
 }
 
 namespace snapshot::abi {

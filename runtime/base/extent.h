@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -52,6 +53,32 @@ struct Extent {
 
   bool operator==(const Extent&) const = default;
 };
+
+// The parts of an extent that lie between multiples of `unit`, for a range-based loop.
+class Pieces {
+ public:
+  constexpr Pieces(Extent whole, std::uint64_t unit) : rest_(whole), unit_(unit) {}
+
+  [[nodiscard]] constexpr Pieces begin() const { return *this; }
+  [[nodiscard]] static constexpr std::nullptr_t end() { return nullptr; }
+  constexpr bool operator!=(std::nullptr_t) const { return !rest_.empty(); }
+  constexpr Extent operator*() const { return rest_.first(unit_); }
+  constexpr void operator++() { rest_ = rest_.from(rest_.first(unit_).end()); }
+
+ private:
+  Extent rest_;
+  std::uint64_t unit_;
+};
+
+// Visits each run of set bits in `mask`, from the lowest.
+template <class Visitor>  // void(Extent)
+constexpr void for_each_run(std::uint64_t mask, Visitor visit) {
+  while (mask != 0) {
+    const auto first = static_cast<std::uint64_t>(std::countr_zero(mask));
+    visit(Extent{first, static_cast<std::uint64_t>(std::countr_one(mask >> first))});
+    mask &= mask + (mask & -mask);
+  }
+}
 
 using Bytes = std::span<const std::byte>;
 using MutableBytes = std::span<std::byte>;

@@ -26,10 +26,15 @@ class [[nodiscard]] Status {
     return {code, reason, subject, true, number};
   }
 
+  // Needs no message: the kernel would refuse the same, or it has had one.
+  static constexpr Status quiet(int code) { return failed(code, ""); }
+
   constexpr Status() = default;
 
   [[nodiscard]] constexpr bool is_ok() const { return code_ == 0; }
   [[nodiscard]] constexpr int code() const { return code_; }
+
+  [[nodiscard]] constexpr bool is_quiet() const { return text_[0] == '\0'; }
 
   // Puts the failure in words, ending in a null.
   void describe(const char* log_path, std::span<char> text) const;

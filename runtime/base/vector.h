@@ -51,6 +51,13 @@ class Vector {
     return Status::ok();
   }
 
+  Status append(std::span<const T> items) {
+    TRY(reserve(size_ + items.size()));
+    std::ranges::copy(items, end());
+    size_ += items.size();
+    return Status::ok();
+  }
+
   void push_reserved(const T& item) { items_[size_++] = item; }
 
   void insert_reserved(std::size_t index, T item) {

@@ -9,6 +9,7 @@
 #include "base/checksum.h"
 #include "base/extent.h"
 #include "log/format.h"
+#include "os/x86.h"
 
 namespace snapshot::log {
 
@@ -40,7 +41,9 @@ class RecordBuilder {
   }
 
   // Samples come after all entries.
-  void add_sample(Extent target, std::uint64_t word) {
+  void add_sample(Extent target, const std::byte* bytes) {
+    std::uint64_t word = 0;
+    os::x86::copy_unseen(&mutable_bytes_of(word)[target.start % word_size], bytes, target.length);
     append(Sample{Target::encode(target), word});
     ++samples_;
   }
@@ -70,5 +73,18 @@ class RecordBuilder {
   std::uint16_t samples_ = 0;
   alignas(line_size) std::array<std::byte, longest_record> buffer_;
 };
+
+// The most that records take whose entries take `size`.
+constexpr std::uint64_t size_of_records(std::uint64_t size) {
+  const std::uint64_t records = (size / (RecordBuilder::room - entry_size(page_size))) + 1;
+  return size + (records * (longest_record - RecordBuilder::room));
+}
+
+inline RecordHeader seal_of(std::uint64_t sequence, std::uint64_t synced, std::uint64_t salt) {
+  RecordHeader seal = {
+      .sequence = sequence, .link = synced, .size = sizeof seal, .flags = RecordHeader::seal};
+  seal.checksum = checksum(bytes_of(seal).subspan(sizeof seal.checksum), salt);
+  return seal;
+}
 
 }  // namespace snapshot::log

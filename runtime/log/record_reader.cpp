@@ -61,8 +61,7 @@ Status RecordReader::read(std::uint64_t position, Record& record, bool& is_valid
   if (checksum(bytes.subspan(sizeof header.checksum), salt_) != header.checksum) {
     return Status::ok();
   }
-  record.entries = bytes.subspan(sizeof header, header.size - sizeof header - sample_bytes);
-  record.samples = bytes.last(sample_bytes);
+  record = Record::at(bytes);
   is_valid = has_sound_body(record);
   return Status::ok();
 }

@@ -22,6 +22,15 @@ struct Record {
   Bytes entries;
   Bytes samples;
 
+  // The record at the start of `bytes`, whose size and count of samples are known to fit.
+  static Record at(Bytes bytes) {
+    RecordHeader header;
+    std::memcpy(&header, bytes.data(), sizeof header);
+    const Bytes body = bytes.first(header.size).subspan(sizeof header);
+    const std::size_t sample_bytes = header.samples * sizeof(Sample);
+    return {header, body.first(body.size() - sample_bytes), body.last(sample_bytes)};
+  }
+
   template <class Visitor>  // Status(std::uint64_t offset, Bytes)
   Status for_each_entry(Visitor visit) const {
     for (Bytes rest = entries; !rest.empty();) {

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstring>
 #include <utility>
 
@@ -17,6 +18,15 @@ namespace {
 
 // Above what most programs use, and within the usual limit of 1024.
 constexpr int first_quiet_descriptor = 640;
+
+// A bit for each descriptor, up to the kernel's default limit.
+std::array<std::atomic<std::uint64_t>, (1 << 20) / 64> own_descriptors;
+
+void note_own(int fd, bool is_own) {
+  if (static_cast<unsigned>(fd) / 64 >= own_descriptors.size()) return;
+  const std::uint64_t bit = bit_run(fd % 64, 1);
+  is_own ? own_descriptors[fd / 64].fetch_or(bit) : own_descriptors[fd / 64].fetch_and(~bit);
+}
 
 struct flock lock_request(Extent extent, short type) {
   return {.l_type = type,
@@ -58,8 +68,7 @@ void File::swap(File& other) noexcept {
 Status File::open(int folder, const char* path, int flags, Subject subject, mode_t mode) {
   const long fd = open_above_streams(folder, path, flags, mode);
   TRY(check(fd, (flags & O_CREAT) != 0 ? "create" : "open", subject));
-  close();
-  fd_ = static_cast<int>(fd);
+  adopt(static_cast<int>(fd));
   subject_ = subject;
   return Status::ok();
 }
@@ -71,15 +80,22 @@ Status File::reopen(int fd, int flags, Subject subject) {
 }
 
 void File::close() {
-  if (is_open()) system_call_once(SYS_close, std::exchange(fd_, -1));
+  if (!is_open()) return;
+  note_own(fd_, false);
+  system_call_once(SYS_close, std::exchange(fd_, -1));
+}
+
+void File::adopt(int fd) {
+  close();
+  fd_ = fd;
+  note_own(fd, true);
 }
 
 Status File::renumber() {
   long fd = system_call(SYS_fcntl, fd_, F_DUPFD_CLOEXEC, first_quiet_descriptor);
   if (fd < 0) fd = system_call(SYS_fcntl, fd_, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
   TRY(check(fd, "keep a descriptor of", subject_));
-  close();
-  fd_ = static_cast<int>(fd);
+  adopt(static_cast<int>(fd));
   return Status::ok();
 }
 
@@ -221,6 +237,19 @@ Status File::find_lock(Extent extent, Extent& found) const {
               ? Extent{}
               : Extent::between(request.l_start, request.l_start + std::max(request.l_len, 1L));
   return Status::ok();
+}
+
+bool is_own(int fd) {
+  return static_cast<unsigned>(fd) / 64 < own_descriptors.size() &&
+         (own_descriptors[fd / 64] & bit_run(fd % 64, 1)) != 0;
+}
+
+int next_own(unsigned first) {
+  for (std::uint64_t fd = first; fd / 64 < own_descriptors.size(); fd = round_up(fd + 1, 64)) {
+    const std::uint64_t bits = own_descriptors[fd / 64] >> (fd % 64);
+    if (bits != 0) return static_cast<int>(fd) + std::countr_zero(bits);
+  }
+  return -1;
 }
 
 Status stat(int fd, struct stat& info) {

@@ -34,7 +34,7 @@ struct Birth {
 class File {
  public:
   constexpr File() = default;
-  explicit File(int fd) : fd_(fd) {}
+  explicit File(int fd) { adopt(fd); }
   File(File&& other) noexcept { swap(other); }
   File& operator=(File&& other) noexcept;
   ~File() { close(); }
@@ -87,11 +87,17 @@ class File {
   Status find_lock(Extent extent, Extent& found) const;
 
  private:
+  void adopt(int fd);
   void swap(File& other) noexcept;
 
   int fd_ = -1;
   Subject subject_ = Subject::none;
 };
+
+// Whether a File holds `fd`, which the program then has no business with.
+bool is_own(int fd);
+// The lowest such descriptor from `first` up, or -1.
+int next_own(unsigned first);
 
 // Calls on the program's descriptors.
 Status stat(int fd, struct stat& info);

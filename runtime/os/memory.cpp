@@ -2,17 +2,24 @@
 
 #include <sys/mman.h>
 
+#include <atomic>
+#include <cstdio>
+
 #include "base/heap.h"
 #include "os/system_call.h"
 
 namespace snapshot {
 
 void* reallocate(void* memory, std::size_t old_size, std::size_t new_size) {
-  const long address =
-      memory == nullptr ? os::system_call(SYS_mmap, 0, new_size, PROT_READ | PROT_WRITE,
-                                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)
-                        : os::system_call(SYS_mremap, memory, old_size, new_size, MREMAP_MAYMOVE);
-  return address < 0 ? nullptr : pointer_to(address);
+  Extent range = os::quiet_range(round_up(new_size, page_size));
+  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+  if (!os::map(range, PROT_READ | PROT_WRITE, flags, -1, 0).is_ok()) return nullptr;
+  if (memory != nullptr && os::system_call(SYS_mremap, memory, old_size, new_size,
+                                           MREMAP_MAYMOVE | MREMAP_FIXED, range.start) < 0) {
+    os::unmap(range);
+    return nullptr;
+  }
+  return pointer_to(range.start);
 }
 
 void deallocate(void* memory, std::size_t size) { os::unmap({address_of(memory), size}); }
@@ -56,6 +63,16 @@ Status move(Extent range, std::uint64_t to, bool keep_source) {
   const Status status = move(range.from(low.end()), to + low.length, keep_source);
   if (!status.is_ok()) best_effort(move({to, low.length}, low.start, false));
   return status;
+}
+
+Extent quiet_range(std::uint64_t length) {
+  // The kernel fills the address space downwards from the libraries, and takes a while to get here.
+  constexpr std::uint64_t window = 64 * gib;
+  static std::atomic<std::uint64_t> used = 0;
+  const std::uint64_t libraries = round_down(address_of(stderr), gib);
+  if (length > window || libraries < 8 * window) return {0, length};
+  const std::uint64_t place = used.fetch_add(length, std::memory_order_relaxed) % window;
+  return {libraries - (3 * window) + place, length};
 }
 
 std::uint64_t find_room(std::uint64_t room, std::uint64_t alignment) {

@@ -21,6 +21,10 @@ Status hold(Extent& where, int flags);
 // in their place, so that no other thread is given it.
 Status move(Extent range, std::uint64_t to, bool keep_source);
 
+// A hint for a mapping of the runtime's own. Where the kernel would put it, the program may have
+// just unmapped something, and mean to come back with MAP_FIXED.
+Extent quiet_range(std::uint64_t length);
+
 // An address with at least `room` free bytes behind it, or 0. The kernel fills a gap from the top,
 // so they tend to stay free, though nothing holds them.
 std::uint64_t find_room(std::uint64_t room, std::uint64_t alignment);

@@ -17,7 +17,7 @@ struct Event {
   enum class Kind : std::uint8_t {
     managed,    // The file is managed from now on. A nonzero answer asks for the other kinds.
     committed,  // The file holds a commit that changed it, and stays so until the answer.
-    missed,     // The next commit has writes that compiler tracking did not see.
+    missed,     // The next commit has writes that auto tracking would not have seen.
   };
 
   Kind kind = Kind::managed;

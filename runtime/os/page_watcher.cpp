@@ -88,7 +88,7 @@ bool PageWatcher::can_protect() {
 }
 
 Status PageWatcher::for_each_private(Extent range, Visitor visit) {
-  TRY(open());
+  if (!open().is_ok()) return visit(range);
   if (!can_scan_) return read_pagemap(range, visit);
   return scan(range, {.none_of = is_file, .any_of = is_resident}, visit);
 }

@@ -20,7 +20,8 @@ class PageWatcher {
   Status open();
   void close();
 
-  // Visits the pages that are private copies: all that were ever written.
+  // Visits the pages that are private copies: all that were ever written. If the kernel will not
+  // tell, it visits every page.
   Status for_each_private(Extent range, Visitor visit);
 
   // Visits at least the private pages that were written since this last visited them. If `visit`

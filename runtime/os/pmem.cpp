@@ -40,7 +40,8 @@ Pmem::~Pmem() { unmap(range_); }
 Status Pmem::cover(std::uint64_t length) {
   if (length <= range_.length) return Status::ok();
   // With room to spare, so that a file that grows in small steps is seldom mapped anew.
-  Extent range = {0, round_up(std::max(length, range_.length + (range_.length / 2)), 2 * mib)};
+  Extent range =
+      quiet_range(round_up(std::max(length, range_.length + (range_.length / 2)), 2 * mib));
   const int flags = medium_ == Medium::dax ? MAP_SHARED_VALIDATE | MAP_SYNC : MAP_SHARED;
   TRY(map(range, PROT_READ | PROT_WRITE, flags, file_.fd(), 0));
   // A child that kept the mapping would keep the log's lock.

@@ -50,7 +50,15 @@ class Pmem {
     probe::stored(target(offset), word_size, true);
   }
 
-  // The same, but it may write back the neighbouring bytes of a word, which is faster. No other
+  // `offset` and the size are whole lines.
+  void write_lines(std::uint64_t offset, Bytes bytes) const {
+    for (std::size_t at = 0; at < bytes.size(); at += line_size) {
+      x86::stream_line(target(offset + at), &bytes[at]);
+    }
+    probe::stored(target(offset), bytes.size(), true);
+  }
+
+  // Like write, but it may write back the neighbouring bytes of a word, which is faster. No other
   // thread may be writing those.
   void write_merging(std::uint64_t offset, Bytes bytes) const {
     if ((offset | bytes.size()) % word_size == 0) [[likely]] {

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/single_threaded.h>
 #include <sys/sysinfo.h>
 #include <sys/uio.h>
@@ -129,23 +130,31 @@ std::uint64_t memory_limit() {
   return limit;
 }
 
-Status find_descriptor(FunctionRef<bool(int)> visit, bool& found) {
+bool any_descriptor(FunctionRef<bool(int)> test) {
   File folder;
-  TRY(folder.open(AT_FDCWD, "/proc/thread-self/fd", O_RDONLY | O_DIRECTORY, Subject::none));
+  long size = -1;
+  if (folder.open(AT_FDCWD, "/proc/thread-self/fd", O_RDONLY | O_DIRECTORY, Subject::none)
+          .is_ok()) {
+    size = 1;
+  }
   alignas(dirent64) std::array<char, page_size> entries;
-  found = false;
-  for (long size = 1; size > 0 && !found;) {
+  while (size > 0) {
     size = system_call(SYS_getdents64, folder.fd(), entries.data(), entries.size());
-    TRY(check(size, "read /proc"));
-    for (long at = 0; at < size && !found;) {
+    for (long at = 0; at < size;) {
       const auto* entry = reinterpret_cast<const dirent64*>(&entries[at]);
       int fd = -1;
       parse(entry->d_name, fd);
-      found = fd >= 0 && visit(fd);
+      if (fd >= 0 && test(fd)) return true;
       at += entry->d_reclen;
     }
   }
-  return Status::ok();
+  // With no descriptor to spare for the list, every number is in use anyway.
+  rlimit limit{};
+  if (size < 0) x86::system_call(SYS_getrlimit, {RLIMIT_NOFILE, as_argument(&limit)});
+  for (rlim_t fd = 0; fd < limit.rlim_cur; ++fd) {
+    if (test(static_cast<int>(fd))) return true;
+  }
+  return false;
 }
 
 Status for_each_mapping(FunctionRef<Status(const KernelMapping&)> visit) {

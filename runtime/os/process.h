@@ -25,8 +25,8 @@ bool is_single_threaded();
 // The memory that the process may use: the machine's, or less if a cgroup says so.
 std::uint64_t memory_limit();
 
-// Visits the open descriptors, until `visit` returns true.
-Status find_descriptor(FunctionRef<bool(int)> visit, bool& found);
+// Whether `test` holds for an open descriptor. It may be asked about closed ones too.
+bool any_descriptor(FunctionRef<bool(int)> test);
 
 // A line of /proc/self/maps.
 struct KernelMapping {

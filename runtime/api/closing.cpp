@@ -1,0 +1,111 @@
+// A region ends when its last mapping and descriptor are gone. The runtime's own descriptors are
+// kept from a program that closes all it can find.
+
+#include <linux/close_range.h>
+
+#include <cerrno>
+#include <climits>
+
+#include "api/files.h"
+#include "api/handlers.h"
+
+namespace snapshot::api {
+namespace {
+
+using region::Held;
+using region::Slot;
+
+bool is_runtimes(int fd) { return os::is_own(fd) && region::owns_regions(); }
+
+// Ends the regions that nothing uses any more: the one found, or with none, any.
+Status end_unused(Found found, const void* caller) {
+  if (!region::owns_regions()) return Status::ok();
+  TRY(region::check_not_inside());
+  const region::Structure structure;
+  Status result;
+  region::for_each_slot([&](Slot& slot) {
+    if (found && &slot != found.slot) return;
+    Held held(slot);
+    const Status status = structure.end_if_unused(held, caller);
+    if (!status.is_ok()) result = status;
+  });
+  return result;
+}
+
+// Makes a call that closes `fd`.
+int closing(const Call<int>& call, int fd) {
+  const Found found = find_file(fd);
+  const int result = call.forward();
+  return found && result_of(end_unused(found, call.caller)) != 0 ? -1 : result;
+}
+
+Status vacate(int fd) {
+  TRY(region::check_not_inside());
+  const os::SignalBlock block;
+  region::lock_all();  // Any region may be using the page watcher.
+  Status status;
+  for (os::File* file : {&region::page_watcher->pagemap(), &region::page_watcher->faults()}) {
+    if (file->fd() == fd) status = file->renumber();
+  }
+  region::for_each_slot([&](Slot& slot) {
+    if (slot.region && status.is_ok())
+      status = slot.region->report(slot.region->storage().vacate(fd));
+  });
+  region::unlock_all();
+  return status;
+}
+
+Status close_others(unsigned first, unsigned last, int flags) {
+  while (first <= last) {
+    const auto own = static_cast<unsigned>(os::next_own(first));
+    if (own > first) TRY(os::program::close_range(first, std::min(own - 1, last), flags));
+    if (own >= last) break;
+    first = own + 1;
+  }
+  return Status::ok();
+}
+
+}  // namespace
+
+int close(const Call<int>& call, int fd) {
+  return is_runtimes(fd) ? result_of(Status::quiet(EBADF)) : closing(call, fd);
+}
+
+int fclose(const Call<int>& call, FILE* stream) {
+  if (!region::is_any_managed()) return call.forward();
+  const int saved_errno = errno;
+  const int fd = fileno(stream);
+  errno = saved_errno;
+  return closing(call, fd);
+}
+
+int close_range(const Call<int>& call, unsigned first, unsigned last, int flags) {
+  if (!region::owns_regions() || (flags & CLOSE_RANGE_CLOEXEC) != 0 || first > last) {
+    return call.forward();
+  }
+  const Status status = close_others(first, last, flags);
+  return result_of(status.is_ok() ? end_unused({}, call.caller) : status);
+}
+
+void closefrom(const Call<void>& call, int first) {
+  if (!region::owns_regions()) return call.forward();
+  first = std::max(first, 0);
+  if (!close_others(first, UINT_MAX, 0).is_ok()) {  // Before Linux 5.9.
+    os::any_descriptor([&](int fd) {
+      if (fd >= first && !os::is_own(fd)) os::File(fd).close();
+      return false;
+    });
+  }
+  best_effort(end_unused({}, call.caller));  // It is reported, and changes the exit status.
+}
+
+int dup_onto(const Call<int>& call, int /*fd*/, int onto, int /*flags*/) {
+  if (is_runtimes(onto) && result_of(vacate(onto)) != 0) return -1;
+  const Found found = find_file(onto);
+  const int result = call.forward();
+  // Like the kernel, this does not fail for what the close found. It changes the exit status.
+  if (found) best_effort(end_unused(found, call.caller));
+  return result;
+}
+
+}  // namespace snapshot::api

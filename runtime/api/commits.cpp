@@ -1,0 +1,107 @@
+// The calls that commit, and the C API.
+
+#include <sys/mman.h>
+
+#include <cerrno>
+
+#include "api/files.h"
+#include "api/handlers.h"
+#include "api/lifecycle.h"
+#include "api/origins.h"
+#include "api/ranges.h"
+#include "os/memory.h"
+#include "region/report.h"
+
+#pragma GCC visibility push(default)
+#include "snapshot/snapshot.h"
+#pragma GCC visibility pop
+
+namespace snapshot::api {
+namespace {
+
+namespace address_map = track::address_map;
+using track::View;
+
+[[gnu::cold]] int misuse(const char* text) {
+  start_up();
+  region::set_last_error(text);
+  return result_of(Status::quiet(EINVAL));
+}
+
+int not_managed() {
+  return misuse("the address is not in a managed mapping; SNAPSHOT_VERBOSE=1 says which are");
+}
+
+}  // namespace
+
+int msync(const Call<int>& call, void* at, size_t size, int flags) {
+  constexpr int both = MS_SYNC | MS_ASYNC;
+  const Extent range = pages_at(at, std::max(size, size_t{1}));
+  if (range.start % page_size != 0 || (flags & ~(both | MS_INVALIDATE)) != 0 ||
+      (flags & both) == both) {
+    return call.forward();
+  }
+  const View first = address_map::find(range.start);
+  const auto options = [&] {
+    return region::CommitOptions{.is_relaxed = region::settings.is_relaxed, .caller = call.caller};
+  };
+  if (first.tracker != nullptr && range.length <= first.range.end() - range.start) [[likely]] {
+    return result_of(region::commit(first.within(range), options()));
+  }
+  if (!is_managed(range)) return call.forward();
+  const Status status = address_map::for_each(range, [&](const View& view) {
+    return view.tracker != nullptr ? region::commit(view, options()) : Status::ok();
+  });
+  // The kernel passes over private mappings, syncs the rest, and finds the holes.
+  return status.is_ok() ? call.forward() : result_of(status);
+}
+
+int fsync(const Call<int>& call, int fd) {
+  const auto status = with_file(find_file(fd), [&](region::Held& held) {
+    if (!Access(fd).is_for_data()) return Status::quiet(EBADF);
+    return held.commit({.is_relaxed = region::settings.is_relaxed, .caller = call.caller});
+  });
+  if (status) return result_of(*status);
+  note_kept(fd);
+  return call.forward();
+}
+
+}  // namespace snapshot::api
+
+using namespace snapshot;
+
+int snapshot_commit(const void* addr, unsigned flags) {
+  const track::View view = track::address_map::find(address_of(addr));
+  if (view.tracker == nullptr) return api::not_managed();
+  if ((flags & ~(SNAPSHOT_RELAXED | SNAPSHOT_THREAD)) != 0) {
+    return api::misuse("snapshot_commit has only the flags SNAPSHOT_RELAXED and SNAPSHOT_THREAD");
+  }
+  return api::result_of(region::commit(view.within({address_of(addr), 1}),
+                                       {.is_relaxed = (flags & SNAPSHOT_RELAXED) != 0,
+                                        .is_thread_only = (flags & SNAPSHOT_THREAD) != 0,
+                                        .caller = __builtin_return_address(0)}));
+}
+
+int snapshot_rollback(const void* addr) {
+  region::Slot* slot = region::Slot::of(track::address_map::find(address_of(addr)));
+  if (slot == nullptr) return api::not_managed();
+  if (api::result_of(region::check_not_inside()) != 0) return -1;
+  const region::Held held(*slot);
+  if (track::address_map::find(address_of(addr)).tracker != slot) return api::not_managed();
+  return api::result_of(held->report(held->rollback()));
+}
+
+int snapshot_mark(const void* addr, size_t length) {
+  if (snapshot_is_managed(addr) == 0) return api::not_managed();
+  track::mark(addr, std::min(length, UINT64_MAX - address_of(addr)));
+  return 0;
+}
+
+int snapshot_is_managed(const void* addr) {
+  return track::address_map::find(address_of(addr)).tracker != nullptr ? 1 : 0;
+}
+
+const char* snapshot_last_error() {
+  api::start_up();
+  return region::last_error();
+}

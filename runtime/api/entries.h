@@ -1,0 +1,9 @@
+#pragma once
+
+namespace snapshot::api {
+
+// Looks up the functions that calls are forwarded to. A call that comes earlier looks up its own,
+// but a signal handler must not have to.
+void find_originals();
+
+}  // namespace snapshot::api

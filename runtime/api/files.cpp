@@ -1,0 +1,54 @@
+#include "api/files.h"
+
+#include "api/lifecycle.h"
+#include "log/recovery.h"
+#include "os/place.h"
+#include "region/report.h"
+
+namespace snapshot::api {
+
+Found find_file(os::FileId id) { return {region::find_slot(id), id}; }
+
+Found find_file(int fd) {
+  struct stat info{};
+  if (!region::is_any_managed() || !os::stat(fd, info).is_ok()) return {};
+  return find_file(os::FileId::of(info));
+}
+
+Found find_file(Name name, int flags) {
+  struct stat info{};
+  if (!region::is_any_managed() || !os::program::stat(name, flags, info).is_ok()) return {};
+  return find_file(os::FileId::of(info));
+}
+
+std::optional<Status> with_file(Found found, FunctionRef<Status(region::Held&)> action) {
+  if (!found) return std::nullopt;
+  TRY(region::check_not_inside());
+  const os::SignalBlock block;
+  region::Held held(*found.slot);
+  if (!found.slot->is_for(found.id)) return std::nullopt;
+  if (held->is_inherited() && !held->storage().log_exists()) {
+    found.slot->set_id({});  // The parent is done with the file, so it is a plain one again.
+    return std::nullopt;
+  }
+  // After a commit the region may be gone, but then the status is quiet.
+  const Status status = action(held);
+  return status.is_quiet() ? status : held->report(status);
+}
+
+Access::Access(int fd) {
+  if (!os::status_flags(fd, flags).is_ok()) flags = O_PATH;
+}
+
+Status recover_at(int folder, const Path& path, bool exists, region::Purpose purpose) {
+  if (!log::may_have_log(folder, path, exists)) return Status::ok();
+  start_up();
+  const os::SignalBlock block;
+  const Owned<os::Place> place = make<os::Place>();
+  TRY(region::report(path.c_str(), "",
+                     place ? place->find(folder, path.c_str(), Subject::file) : out_of_memory));
+  os::File file;
+  return region::recover(*place, file, purpose);
+}
+
+}  // namespace snapshot::api

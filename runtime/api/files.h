@@ -1,0 +1,51 @@
+// From a descriptor or a name to its region.
+#pragma once
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <optional>
+
+#include "api/call.h"
+#include "base/status.h"
+#include "os/file.h"
+#include "os/program.h"
+#include "region/recover.h"
+#include "region/registry.h"
+
+namespace snapshot::api {
+
+using os::program::Name;
+
+// A managed file that was found, and may be gone by the time that it is locked.
+struct Found {
+  region::Slot* slot = nullptr;
+  os::FileId id;
+
+  explicit operator bool() const { return slot != nullptr; }
+};
+
+Found find_file(os::FileId id);
+Found find_file(int fd);
+// `flags` are fstatat's.
+Found find_file(Name name, int flags);
+
+// Runs `action` with the file's lock held and signals blocked, and reports a failure. Returns
+// nothing if the file is not managed after all.
+std::optional<Status> with_file(Found found, FunctionRef<Status(region::Held&)> action);
+
+// A descriptor's access mode and status flags.
+struct Access {
+  explicit Access(int fd);
+
+  [[nodiscard]] bool may_read() const { return is_for_data() && (flags & O_ACCMODE) != O_WRONLY; }
+  [[nodiscard]] bool may_write() const { return is_for_data() && (flags & O_ACCMODE) != O_RDONLY; }
+  [[nodiscard]] bool is_for_data() const { return (flags & O_PATH) == 0; }
+
+  int flags = O_PATH;
+};
+
+// Makes the file at `path`, whose last part is no link, whole if it has a log.
+Status recover_at(int folder, const Path& path, bool exists, region::Purpose purpose);
+
+}  // namespace snapshot::api

@@ -1,0 +1,122 @@
+#include "api/managing.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include <atomic>
+#include <cerrno>
+#include <string_view>
+
+#include "api/files.h"
+#include "api/origins.h"
+#include "log/format.h"
+#include "os/memory.h"
+#include "os/place.h"
+#include "os/process.h"
+#include "region/path_list.h"
+#include "region/report.h"
+
+namespace snapshot::api {
+namespace {
+
+using region::settings;
+
+// Spans all the mappings that are watched.
+std::atomic<std::uint64_t> watched_start = UINT64_MAX;
+std::atomic<std::uint64_t> watched_end = 0;
+
+// glibc opens these where nothing can see it, and always with O_NOFOLLOW.
+bool is_from_shm_open(int fd, os::FileId id, const Path& path) {
+  return path.folder() == "/dev/shm/" && (Access(fd).flags & O_NOFOLLOW) != 0 &&
+         origin_of(id) == Origin::unknown;
+}
+
+// Null if the file is to be managed.
+const char* reason_to_leave(int fd, const struct stat& info, const Path& path,
+                            bool is_instrumented) {
+  if (info.st_nlink == 0 || !path.view().starts_with('/')) return "it has no name";
+  if (path.view().ends_with(log::suffix)) return "it is a log";
+  if (settings.paths != nullptr) {
+    return region::is_listed(settings.paths, path) ? nullptr : "it is not in SNAPSHOT_PATHS";
+  }
+  if (!is_instrumented) return "uninstrumented code mapped it, and SNAPSHOT_PATHS is unset";
+  if (is_from_shm_open(fd, os::FileId::of(info), path)) return "it is a shm_open object";
+  return nullptr;
+}
+
+bool is_shared_mapping_of(const os::KernelMapping& mapping, os::FileId id) {
+  struct stat info{};
+  return mapping.is_shared && mapping.inode == id.inode &&
+         os::stat_at(AT_FDCWD, mapping.path, info).is_ok() && os::FileId::of(info) == id;
+}
+
+// Mappings that the program made earlier would not see the working copy, so it takes their place.
+Status adopt_mappings(region::Held& held) {
+  return os::for_each_mapping([&](const os::KernelMapping& mapping) {
+    if (!is_shared_mapping_of(mapping, held.slot().id())) return Status::ok();
+    if (mapping.range.contains(address_of(held->engine().mapped_file()))) return Status::ok();
+    if ((mapping.protection & PROT_WRITE) != 0) held->track_pages();
+    region::MapRequest request = {mapping.range, mapping.offset, mapping.protection, MAP_FIXED};
+    return held->copy().map(request);
+  });
+}
+
+}  // namespace
+
+Status region_for(const region::Structure& structure, int fd, const struct stat& info,
+                  bool is_writable, bool is_instrumented, region::Slot*& slot) {
+  region::load_settings();
+  const os::FileId id = os::FileId::of(info);
+  slot = region::find_slot(id);
+  if (slot != nullptr && !slot->region->is_inherited()) return Status::ok();
+  slot = nullptr;
+  if (!is_writable || (settings.paths == nullptr && !is_instrumented && !settings.is_verbose)) {
+    return Status::ok();
+  }
+
+  Path path;
+  TRY(region::report("/proc", "", os::path_of(fd, path)));
+  if (const char* reason = reason_to_leave(fd, info, path, is_instrumented)) {
+    if (settings.is_verbose) region::say("%s: left alone, since %s", path.c_str(), reason);
+    return Status::ok();
+  }
+  TRY(structure.begin_region(fd, id, path, is_instrumented, origin_of(id) == Origin::created,
+                             slot));
+  note_kept(id);
+  region::Held held(*slot);
+  const Status status = held->report(adopt_mappings(held));
+  if (!status.is_ok() && !held->copy().is_mapped()) {
+    best_effort(structure.end_region(held, nullptr));  // It has reported its own failure.
+  }
+  return status;
+}
+
+void watch_for_writing(Extent range) {
+  watched_start = std::min(watched_start.load(), range.start);
+  watched_end = std::max(watched_end.load(), range.end());
+}
+
+bool is_watched(Extent range) {
+  return range.overlaps(Extent::between(watched_start, watched_end));
+}
+
+Status manage_watched(const region::Structure& structure, Extent range, bool is_instrumented) {
+  return os::for_each_mapping([&](const os::KernelMapping& mapping) {
+    os::File file;
+    struct stat info{};
+    // Closing an O_PATH descriptor drops no locks.
+    if (!mapping.is_shared || !mapping.range.overlaps(range) ||
+        (mapping.protection & PROT_WRITE) != 0 ||
+        !file.open(AT_FDCWD, mapping.path, O_PATH, Subject::file).is_ok() ||
+        !file.stat(info).is_ok() || !S_ISREG(info.st_mode) || info.st_ino != mapping.inode) {
+      return Status::ok();
+    }
+    // The kernel knows whether the mapping's descriptor was open for writing.
+    if (!os::protect(mapping.range, mapping.protection | PROT_WRITE).is_ok()) return Status::ok();
+    TRY(os::protect(mapping.range, mapping.protection));
+    region::Slot* slot = nullptr;
+    return region_for(structure, file.fd(), info, true, is_instrumented, slot);
+  });
+}
+
+}  // namespace snapshot::api

@@ -1,0 +1,22 @@
+// Which files are managed, and how one comes to be.
+#pragma once
+
+#include <sys/stat.h>
+
+#include "base/extent.h"
+#include "base/status.h"
+#include "region/registry.h"
+
+namespace snapshot::api {
+
+// Gives the region for a shared mapping of `fd`, and begins one if the mapping calls for it. `slot`
+// is null if the file is left alone. Failures are reported.
+Status region_for(const region::Structure& structure, int fd, const struct stat& info,
+                  bool is_writable, bool is_instrumented, region::Slot*& slot);
+
+// A read-only mapping that was left alone may be made writable later. These find it then.
+void watch_for_writing(Extent range);
+bool is_watched(Extent range);
+Status manage_watched(const region::Structure& structure, Extent range, bool is_instrumented);
+
+}  // namespace snapshot::api

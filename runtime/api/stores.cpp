@@ -1,0 +1,94 @@
+// What instrumented code calls round its writes.
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstring>
+
+#include "abi/abi.h"
+#include "abi/wrapped.h"
+#include "os/memory.h"
+#include "os/process.h"
+#include "os/x86.h"
+#include "region/report.h"
+#include "region/settings.h"
+#include "track/marks.h"
+
+namespace snapshot::api {
+namespace {
+
+bool marks_its_stores(const void* callee) {
+  if (callee == nullptr) return false;
+  if (abi::is_in_this_library(callee)) return true;
+  std::array<std::uint64_t, 2> before{};
+  const std::uint64_t start = address_of(callee) - sizeof before;
+  if (address_of(callee) % page_size >= sizeof before) {
+    os::x86::copy_unseen(mutable_bytes_of(before).data(), pointer_to(start), sizeof before);
+  } else if (!os::try_read(start, mutable_bytes_of(before))) {
+    return false;
+  }
+  return before[0] == abi::function_prefix[1] || before[1] == abi::function_prefix[1];
+}
+
+void name_callee_once(const void* callee, const char* name) {
+  static std::array<std::atomic<std::uint64_t>, 256> named;
+  const std::uint64_t key = address_of(callee) | 1;
+  for (std::atomic<std::uint64_t>& entry : named) {
+    std::uint64_t held = 0;
+    if (!entry.compare_exchange_strong(held, key)) {
+      if (held == key) return;
+      continue;
+    }
+    region::say(
+        "a pointer into a managed file goes to %s (%p), which may write through it unseen; "
+        "the commit after each such call scans pages",
+        name != nullptr ? name : "uninstrumented code", callee);
+    return;
+  }
+}
+
+}  // namespace
+}  // namespace snapshot::api
+
+using namespace snapshot;
+
+extern "C" {
+
+[[gnu::used]] void snapshot_store_plainly(const void* address, std::size_t length) noexcept {
+  track::mark(address, length);
+}
+SNAPSHOT_DEFINE_PRESERVING(__snapshot_store, snapshot_store_plainly);
+
+std::uintptr_t __snapshot_atomic_begin(const void* address, std::size_t length) noexcept {
+  return track::announce({address_of(address), length});
+}
+
+void __snapshot_atomic_end(const void* address, std::size_t length, std::uintptr_t token) noexcept {
+  track::mark_announced({address_of(address), length}, token);
+}
+
+void __snapshot_will_write(const void* address, std::size_t length) noexcept {
+  const Extent range = Extent::between(address_of(address), address_of(address) + length);
+  const track::View view = track::address_map::find(range.start).within(range);
+  const Extent pages = Extent::between(round_up(view.range.start, page_size),
+                                       round_down(view.range.end(), page_size));
+  if (view.tracker == nullptr || pages.empty()) return;
+  best_effort(os::advise(pages, MADV_POPULATE_WRITE));  // Or each page is copied at its fault.
+}
+
+int __snapshot_escape(const void* pointer, const void* callee, const char* name) noexcept {
+  // A pointer just past the end of a mapping leads back into it.
+  track::Tracker* tracker = track::address_map::find(address_of(pointer)).tracker;
+  if (tracker == nullptr) tracker = track::address_map::find(address_of(pointer) - 1).tracker;
+  if (tracker == nullptr || !tracker->heeds_escapes || api::marks_its_stores(callee)) return 0;
+  if (track::Lane* lane = track::own_lane(*tracker)) {
+    lane->doubt(track::escaped);
+  } else {
+    tracker->doubt(track::escaped);
+  }
+  if (region::settings.is_verbose) api::name_callee_once(callee, name);
+  return 1;
+}
+}

@@ -1,0 +1,76 @@
+#include "engine/engine.h"
+
+#include <algorithm>
+#include <cerrno>
+
+#include "os/process.h"
+
+// The one other thing that the runtime would need of the C++ library.
+extern "C" [[gnu::weak]] void __cxa_pure_virtual() { __builtin_trap(); }
+
+namespace snapshot::engine {
+
+Engine::Engine(const os::File& file, const os::File& log, log::EngineKind kind)
+    : file_(file), log_(log), blocks_(file) {
+  header_.engine = kind;
+}
+
+Status Engine::start(bool is_fresh) {
+  TRY(file_.length(real_length_));
+  if (real_length_ > log::longest_file) return Status::failed(EFBIG, "manage", Subject::file);
+  committed_length_ = real_length_;
+  tail_ = is_fresh ? log::Tail::fresh : log::Tail::settled;
+  header_.salt = os::random_number();
+  // Far from the numbers that users' data is likely to hold, since recovery searches for records.
+  header_.first_sequence = (os::random_number() >> 18) | (std::uint64_t{1} << 46);
+  TRY(file_.birth(header_.file));
+  TRY(log_.birth(header_.log));
+  TRY(make_reachable(real_length_));
+
+  TRY(file_.sync_all());  // E1.
+  TRY(format_log());
+  TRY(log_.sync_all());  // A header vouches for the log's length, its owner and all that was in it.
+  return write_header();
+}
+
+Status Engine::write_header() {
+  header_.checksum = header_.expected_checksum();
+  TRY(vital(log_.write(0, bytes_of(header_))));
+  return vital(log_.sync_data());
+}
+
+Status Engine::allocate_log(std::uint64_t old_length, std::uint64_t length) {
+  Status status = log_.reserve(Extent::between(old_length, length));
+  if (status.is_ok()) status = log_.truncate(length);
+  if (!status.is_ok()) best_effort(log_.truncate(old_length));  // Only to give the space back.
+  TRY(status);
+  return vital(log_.sync_data());
+}
+
+Status Engine::resize(std::uint64_t length) {
+  length = std::max(length, committed_length_);
+  if (length == real_length_) return Status::ok();
+  if (length > log::longest_file) return Status::failed(EFBIG, "extend", Subject::file);
+  TRY(health());
+  TRY(make_reachable(length));
+  if (tail_ == log::Tail::settled) TRY(set_tail(log::Tail::growing));  // E3.
+  return truncate_file(length);
+}
+
+Status Engine::truncate_file(std::uint64_t length) {
+  if (length < real_length_) blocks_.forget();
+  TRY(file_.truncate(length));
+  real_length_ = length;
+  return Status::ok();
+}
+
+Status Engine::finish() {
+  TRY(settle());
+  return vital(file_.sync_data());
+}
+
+Status Engine::commit_in_lane(unsigned /*lane*/, Changes /*changes*/) {
+  return Status::failed(ENOTSUP, "commit to", Subject::file);
+}
+
+}  // namespace snapshot::engine

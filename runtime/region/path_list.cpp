@@ -1,0 +1,117 @@
+#include "region/path_list.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include "os/file.h"
+#include "os/place.h"
+#include "os/program.h"
+#include "region/settings.h"
+
+namespace snapshot::region {
+namespace {
+
+std::array<char, PATH_MAX> first_folder;
+
+// The position of the first of `characters` that no backslash guards, or the size.
+std::size_t find_unguarded(std::string_view text, std::string_view characters) {
+  std::size_t at = 0;
+  while (at < text.size() && characters.find(text[at]) == std::string_view::npos) {
+    at += text[at] == '\\' ? 2 : 1;
+  }
+  return std::min(at, text.size());
+}
+
+Status drop_backslashes(std::string_view text, Path& result) {
+  TRY(result.assign({}));
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '\\' && at + 1 < text.size()) ++at;
+    TRY(result.assign({result.view(), {&text[at], 1}}));
+  }
+  return Status::ok();
+}
+
+// Follows the links in a path that exists. The root comes out empty.
+Status resolve(std::string_view text, Path& result) {
+  Path path;
+  TRY(path.assign({text.starts_with('/') ? "" : first_folder.data(), "/", text}));
+  os::File file;
+  TRY(file.open(AT_FDCWD, path.c_str(), O_PATH, Subject::none));
+  TRY(os::path_of(file.fd(), result));
+  return result.view() == "/" ? result.assign({}) : Status::ok();
+}
+
+// What follows in `file` after the file or folder `place`, or null if it is elsewhere.
+const char* rest_after(std::string_view place, const Path& file) {
+  Path resolved;
+  if (!resolve(place, resolved).is_ok() || !file.view().starts_with(resolved.view()))
+    return nullptr;
+  const char* rest = file.c_str() + resolved.view().size();
+  return *rest == '\0' || *rest == '/' ? rest : nullptr;
+}
+
+// A part that is "**" stands for any number of folders. Both arguments begin with a slash.
+bool matches_glob(std::string_view pattern, std::string_view name) {
+  if (pattern.empty() || name.empty()) return pattern.empty() || pattern == "/";
+  const auto first_part = [](std::string_view path) {
+    return std::string_view(path.data(), std::min(path.find('/', 1), path.size()));
+  };
+  const auto rest = [&](std::string_view path) {
+    path.remove_prefix(first_part(path).size());
+    return path;
+  };
+  if (first_part(pattern) == "/**") {
+    return matches_glob(rest(pattern), name) || matches_glob(pattern, rest(name));
+  }
+  if (first_part(pattern) == "/") return matches_glob(rest(pattern), name);
+  std::array<char, 2 * NAME_MAX + 2> wanted{};
+  std::array<char, NAME_MAX + 2> actual{};
+  first_part(pattern).copy(wanted.data(), wanted.size() - 1);
+  first_part(name).copy(actual.data(), actual.size() - 1);
+  return fnmatch(wanted.data(), actual.data(), 0) == 0 && matches_glob(rest(pattern), rest(name));
+}
+
+bool matches(std::string_view entry, const Path& file) {
+  if (entry.empty()) return false;
+  // A name may have a bracket or a backslash of its own.
+  Path text;
+  if (rest_after(entry, file) != nullptr) return true;
+  if (drop_backslashes(entry, text).is_ok() && rest_after(text.view(), file) != nullptr)
+    return true;
+
+  const std::size_t wild = find_unguarded(entry, "*?[");
+  if (wild == entry.size()) return false;
+  const std::size_t folder_size = entry.rfind('/', wild) + 1;
+  if (!drop_backslashes({entry.data(), folder_size}, text).is_ok()) return false;
+  const char* rest = rest_after(text.view(), file);
+  entry.remove_prefix(folder_size);
+  return rest != nullptr && text.assign({"/", entry}).is_ok() && matches_glob(text.view(), rest);
+}
+
+}  // namespace
+
+void remember_working_folder() {
+  Path folder;
+  best_effort(os::program::working_folder(folder));  // If it is gone, nothing is in it.
+  folder.view().copy(first_folder.data(), first_folder.size() - 1);
+}
+
+bool is_listed(std::string_view list, const Path& file) {
+  const int saved_errno = errno;
+  bool is_found = false;
+  while (!is_found && !list.empty()) {
+    const std::string_view entry = {list.data(), find_unguarded(list, ":")};
+    const std::string_view trimmed = without_blanks(entry);
+    is_found =
+        matches(trimmed, file) || (!trimmed.empty() && trimmed != entry && matches(entry, file));
+    list.remove_prefix(std::min(entry.size() + 1, list.size()));
+  }
+  errno = saved_errno;
+  return is_found;
+}
+
+}  // namespace snapshot::region

@@ -1,0 +1,74 @@
+#include "region/recover.h"
+
+#include <cerrno>
+
+#include "log/recovery.h"
+#include "region/report.h"
+
+namespace snapshot::region {
+namespace {
+
+using log::Verdict;
+
+Status fail(const os::Place& place, const log::Recovery& recovery, Status status,
+            const char* cure = "") {
+  return report(place.path().c_str(), recovery.log_path().c_str(), status, cure);
+}
+
+Status set_aside(const os::Place& place, log::Recovery& recovery) {
+  Path new_path;
+  TRY(recovery.set_log_aside(new_path));
+  say("%s: a log that was written for an earlier file of this name is now %s; delete it if that "
+      "file is gone for good",
+      place.path().c_str(), new_path.c_str());
+  return Status::ok();
+}
+
+// Deals with one log. `is_done` is false if there may be another.
+Status recover_once(const os::Place& place, os::File& file, Purpose purpose, bool& is_done) {
+  log::Recovery recovery(place, file);
+  TRY(fail(place, recovery, recovery.examine()));
+  const log::Plan& plan = recovery.plan();
+  const bool needs_log_gone = purpose >= Purpose::replace;
+  is_done = true;
+  switch (plan.verdict) {
+    case Verdict::no_log:
+      return Status::ok();
+    case Verdict::in_use:
+      return fail(place, recovery, needs_log_gone ? plan.problem : Status::ok(),
+                  "to share it, leave it out of SNAPSHOT_PATHS");
+    case Verdict::mismatched:
+    case Verdict::damaged:
+      return fail(place, recovery, plan.problem, "snapshot recover says what the choices are");
+    case Verdict::replaced: {
+      if (!recovery.file_exists() && purpose == Purpose::open) return Status::ok();
+      const Status status = set_aside(place, recovery);
+      is_done = !status.is_ok();
+      return fail(place, recovery, needs_log_gone ? status : Status::ok());
+    }
+    case Verdict::clean:
+    case Verdict::repairable:
+    case Verdict::half_made:
+      break;
+  }
+  if (!recovery.may_write()) {
+    if (plan.verdict == Verdict::clean && !needs_log_gone) return Status::ok();
+    return fail(place, recovery,
+                Status::refused(EACCES, Subject::file,
+                                "needs repair after a crash, and this process may not write it"),
+                "run snapshot recover as its owner, or with --output for a repaired copy");
+  }
+  TRY(fail(place, recovery, recovery.repair(purpose == Purpose::manage)));
+  // A log that could not be removed was emptied instead.
+  is_done = plan.log_length == 0;
+  return Status::ok();
+}
+
+}  // namespace
+
+Status recover(const os::Place& place, os::File& file, Purpose purpose) {
+  for (bool is_done = false; !is_done;) TRY(recover_once(place, file, purpose, is_done));
+  return Status::ok();
+}
+
+}  // namespace snapshot::region

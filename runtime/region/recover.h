@@ -1,0 +1,23 @@
+// Recovery as a program meets it: silent if it succeeds, and a message with the cure if not.
+#pragma once
+
+#include <cstdint>
+
+#include "base/status.h"
+#include "os/file.h"
+#include "os/place.h"
+
+namespace snapshot::region {
+
+// What is about to be done with the file.
+enum class Purpose : std::uint8_t {
+  open,     // Another process may be writing it.
+  create,   // The same, but a log whose file is gone is in the way.
+  replace,  // Nobody else may be writing it.
+  manage,   // The same, and the program has it open, so it stays even if it is half-made.
+};
+
+// Makes the file at `place` whole. `file` is opened if that takes it.
+Status recover(const os::Place& place, os::File& file, Purpose purpose);
+
+}  // namespace snapshot::region

@@ -1,0 +1,206 @@
+#include "region/registry.h"
+
+#include <array>
+#include <cerrno>
+#include <mutex>
+
+#include "region/report.h"
+
+namespace snapshot::region {
+namespace {
+
+constinit os::Mutex structure_mutex;
+std::atomic<Slot*> slots = nullptr;
+std::atomic<unsigned> region_count = 0;
+std::atomic<int> owner = 0;
+std::atomic<bool> close_has_failed = false;
+
+Slot* free_slot() {
+  for (Slot* slot = slots; slot != nullptr; slot = slot->next) {
+    if (!slot->is_inherited && !slot->region) return slot;
+  }
+  Slot* slot = make<Slot>().release();
+  if (slot == nullptr) return nullptr;
+  slot->next = slots;
+  slots = slot;
+  return slot;
+}
+
+// Leaves `is_done` false if the commit must take the slot's lock.
+Status try_own_lane(Slot& slot, bool& is_done) {
+  track::Lane* lane = track::existing_lane(slot);
+  if (lane == nullptr) return Status::ok();
+  const Inside inside;
+  if (!slot.lanes_are_open.load(std::memory_order_relaxed)) {
+    // Whoever holds the lock may be about to open them. Going in after it would close them again,
+    // and two threads could keep each other from their lanes for ever.
+    const std::lock_guard wait(slot.mutex);
+  }
+  const std::lock_guard lock(lane->lock);
+  if (!slot.lanes_are_open || lane->engine_lane == 0 || lane->doubts() != 0) return Status::ok();
+  const Status status = slot.region->commit_in_lane(*lane, is_done);
+  return status.is_ok() ? status : slot.region->report(status);
+}
+
+// What a thread holds from before_fork until after it. It is empty if a signal handler forks in the
+// middle of a commit, which it cannot wait for.
+struct Forking {
+  os::SignalBlock block;
+  Inside inside;
+};
+[[gnu::tls_model("initial-exec")]] constinit thread_local Forking* forking = nullptr;
+alignas(Forking) [[gnu::tls_model("initial-exec")]] constinit thread_local std::array<
+    std::byte, sizeof(Forking)> forking_memory{};
+
+}  // namespace
+
+bool is_any_managed() { return region_count.load(std::memory_order_acquire) != 0; }
+
+Slot* find_slot(os::FileId id) {
+  Slot* slot = id.inode == 0 ? nullptr : slots.load();
+  while (slot != nullptr && !slot->is_for(id)) slot = slot->next;
+  return slot;
+}
+
+void for_each_slot(FunctionRef<void(Slot&)> visit) {
+  for (Slot* slot = slots; slot != nullptr; slot = slot->next) visit(*slot);
+}
+
+bool owns_regions() { return owner == os::process_id(); }
+
+bool has_descriptor(const Slot& slot) {
+  return os::any_descriptor([&](int fd) {
+    struct stat info{};
+    return !os::is_own(fd) && os::stat(fd, info).is_ok() && slot.is_for(os::FileId::of(info));
+  });
+}
+
+bool has_lost_changes() { return close_has_failed; }
+
+Status refuse_reentry() {
+  constexpr const char* text =
+      "a signal handler cannot use a managed file while its thread is in a commit; block the "
+      "signal "
+      "round msync, or only set a flag in the handler";
+  say("%s", text);
+  set_last_error(text);
+  return Status::quiet(EDEADLK);
+}
+
+Status Held::commit(CommitOptions options) {
+  Region& region = *slot_.region;
+  engine::Ticket ticket = 0;
+  if (const Status status = region.commit(options, ticket); !status.is_ok()) [[unlikely]] {
+    return region.report(status);
+  }
+  if (options.is_thread_only) {
+    track::Lane* lane = track::existing_lane(slot_);
+    if (lane != nullptr && region.open_lane(*lane)) slot_.lanes_are_open = true;
+  }
+  if (ticket == 0 || options.is_relaxed) return Status::ok();
+
+  ++slot_.waiters;
+  is_locked_ = false;
+  slot_.mutex.unlock();
+  const Status status = region.report(region.engine().await(ticket));
+  --slot_.waiters;
+  return status;
+}
+
+Status commit(const track::View& view, CommitOptions options) {
+  TRY(check_not_inside());
+  Slot& slot = *Slot::of(view);
+  if (options.is_thread_only && !slot.commits_sleep.load(std::memory_order_relaxed)) {
+    bool is_done = false;
+    TRY(try_own_lane(slot, is_done));
+    if (is_done) return Status::ok();
+  }
+  // A handler that wants to commit would nearly always find such a commit in progress.
+  std::optional<os::SignalBlock> block;
+  if (slot.commits_sleep.load(std::memory_order_relaxed)) block.emplace();
+  Held held(slot);
+  // If the mapping has gone meanwhile, so has the region, or that is another file's.
+  if (track::address_map::find(view.range.start).tracker != &slot) return Status::quiet(ENOMEM);
+  return held.commit(options);
+}
+
+Structure::Structure() { structure_mutex.lock(); }
+Structure::~Structure() { structure_mutex.unlock(); }
+
+Status Structure::begin_region(int fd, os::FileId id, const Path& path, bool is_instrumented,
+                               bool is_new, Slot*& slot) const {
+  Slot* inherited = find_slot(id);
+  slot = free_slot();
+  Owned<Region> region = slot != nullptr ? make<Region>(*slot) : nullptr;
+  if (!region) return report(path.c_str(), "", out_of_memory);
+  slot->reset();
+  owner = os::process_id();
+  TRY(region->start(fd, path, is_instrumented, is_new));
+
+  const Held held(*slot);
+  slot->commits_sleep = region->engine().kind() == log::EngineKind::redo;
+  slot->region = std::move(region);
+  slot->set_id(id);
+  if (inherited != nullptr) inherited->set_id({});
+  ++region_count;
+  return Status::ok();
+}
+
+Status Structure::end_region(Held& held, const void* caller) const {
+  Slot& slot = held.slot();
+  slot.wait_for_flushes();
+  const Status status = held->report(held->end(Ending::last_close, caller));
+  if (!status.is_ok()) close_has_failed = true;
+  slot.set_id({});
+  slot.old_bytes = nullptr;
+  slot.region.reset();
+  if (!slot.is_inherited) slot.reset();
+  --region_count;
+  return status;
+}
+
+Status Structure::end_if_unused(Held& held, const void* caller) const {
+  const bool is_used =
+      !held.slot().region || held->copy().is_mapped() || has_descriptor(held.slot());
+  return is_used ? Status::ok() : end_region(held, caller);
+}
+
+void lock_all() {
+  structure_mutex.lock();
+  for_each_slot([](Slot& slot) {
+    Held::lock(slot);
+    slot.wait_for_flushes();
+  });
+}
+
+void unlock_all() {
+  for_each_slot([](Slot& slot) { slot.mutex.unlock(); });
+  structure_mutex.unlock();
+}
+
+void before_fork() {
+  if (track::this_thread.is_inside) return;
+  forking = new (forking_memory.data()) Forking;
+  lock_all();
+}
+
+void after_fork_in_parent() {
+  if (forking == nullptr) return;
+  unlock_all();
+  std::exchange(forking, nullptr)->~Forking();
+}
+
+void after_fork_in_child() {
+  owner = os::process_id();
+  close_has_failed = false;
+  page_watcher->close();  // Its descriptors are about the parent.
+  track::this_thread.lanes = nullptr;
+  track::this_thread.version = 0;
+  for_each_slot([](Slot& slot) {
+    slot.is_inherited = true;
+    if (slot.region) slot.region->become_inherited();
+  });
+  after_fork_in_parent();
+}
+
+}  // namespace snapshot::region

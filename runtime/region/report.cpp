@@ -1,0 +1,87 @@
+#include "region/report.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdarg>
+#include <cstdio>
+#include <cstring>
+#include <string_view>
+
+#include "base/heap.h"
+#include "os/process.h"
+
+namespace snapshot::region {
+namespace {
+
+// Room for two paths. It is too much for the stack of a signal handler, or for static TLS.
+using Text = std::array<char, 3 * PATH_MAX>;
+
+struct Buffers {
+  Text last_error;
+  Text line;
+};
+
+pthread_key_t buffers_key;
+
+Buffers* own_buffers() {
+  auto* buffers = static_cast<Buffers*>(pthread_getspecific(buffers_key));
+  if (buffers == nullptr) {
+    buffers = make<Buffers>().release();
+    pthread_setspecific(buffers_key, buffers);
+  }
+  return buffers;
+}
+
+}  // namespace
+
+void prepare_reports() {
+  pthread_key_create(&buffers_key, [](void* buffers) { deallocate(buffers, sizeof(Buffers)); });
+}
+
+void say(const char* format, ...) {
+  constexpr std::string_view prefix = "snapshot: ";
+  const os::SignalBlock block;
+  Buffers* buffers = own_buffers();
+  if (buffers == nullptr) return os::print_error("snapshot: cannot allocate memory\n");
+  Text& line = buffers->line;
+  prefix.copy(line.data(), prefix.size());
+  std::va_list arguments;
+  va_start(arguments, format);
+  std::vsnprintf(&line[prefix.size()], line.size() - prefix.size(), format, arguments);
+  va_end(arguments);
+
+  const std::size_t size = std::strlen(line.data());
+  std::replace_if(line.data(), &line[size], [](unsigned char c) { return c < ' '; }, '?');
+  line[size] = '\n';
+  os::print_error({line.data(), size + 1});
+}
+
+Status report(const char* file, const char* log, Status status, const char* cure) {
+  if (status.is_ok() || status.is_quiet()) return status;
+  Buffers* buffers = own_buffers();
+  if (buffers == nullptr) {
+    say("%s: %s", file, strerrordesc_np(status.code()));
+  } else {
+    status.describe(log, buffers->line);
+    std::snprintf(buffers->last_error.data(), sizeof(Text), "%.*s: %.*s%s%s", PATH_MAX, file,
+                  PATH_MAX + 512, buffers->line.data(), cure[0] != '\0' ? "; " : "", cure);
+    say("%s", buffers->last_error.data());
+  }
+  return Status::quiet(status.code());
+}
+
+void set_last_error(const char* text) {
+  if (Buffers* buffers = own_buffers()) {
+    std::snprintf(buffers->last_error.data(), sizeof(Text), "%s", text);
+  }
+}
+
+const char* last_error() {
+  const auto* buffers = static_cast<const Buffers*>(pthread_getspecific(buffers_key));
+  return buffers == nullptr ? "" : buffers->last_error.data();
+}
+
+}  // namespace snapshot::region

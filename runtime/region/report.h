@@ -1,0 +1,22 @@
+// Messages. Each is one line on standard error, whatever is in the names that it quotes.
+#pragma once
+
+#include "base/path.h"
+#include "base/status.h"
+
+namespace snapshot::region {
+
+// Call this once, before any message.
+void prepare_reports();
+
+[[gnu::format(printf, 1, 2)]] void say(const char* format, ...);
+
+// Says what failed, unless it is quiet, and makes that this thread's last error. Returns a quiet
+// status with the same code.
+Status report(const char* file, const char* log, Status status, const char* cure = "");
+
+// Sets the last error with no message.
+void set_last_error(const char* text);
+const char* last_error();
+
+}  // namespace snapshot::region

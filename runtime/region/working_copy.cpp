@@ -1,0 +1,291 @@
+#include "region/working_copy.h"
+
+#include <algorithm>
+#include <cerrno>
+
+#include "abi/abi.h"
+#include "os/memory.h"
+#include "track/address_map.h"
+
+namespace snapshot::region {
+
+constinit Immortal<os::PageWatcher> page_watcher;
+
+namespace {
+
+namespace address_map = track::address_map;
+
+constexpr int placing_flags = MAP_FIXED | MAP_FIXED_NOREPLACE;
+
+bool has_private_pages(const Span& span) {
+  return !page_watcher
+              ->for_each_private(span.range(),
+                                 [](Extent /*run*/) { return Status::quiet(ECANCELED); })
+              .is_ok();
+}
+
+}  // namespace
+
+WorkingCopy::~WorkingCopy() {
+  for (const Span& span : spans_) {
+    if (span.users != 0) address_map::set({span.range()});  // It only removes, so it has room.
+    os::unmap(span.range());
+  }
+}
+
+Status WorkingCopy::map(MapRequest& request) {
+  TRY(split_round(request.in_file()));
+  if ((request.flags & MAP_FIXED) != 0) __atomic_store_n(&__snapshot_overlaid, 1, __ATOMIC_RELAXED);
+  std::uint64_t shared = 0;
+  TRY(find_shared_address(request, shared));
+  if (shared != 0) {
+    request.range.start = shared;
+  } else {
+    TRY(claim_address(request));
+  }
+
+  const bool is_claimed = shared == 0 || (request.flags & MAP_FIXED) != 0;
+  Status status;
+  Extent rest = request.in_file();
+  while (status.is_ok() && !rest.empty()) status = place_next(request, is_claimed, rest);
+  if (!status.is_ok()) {
+    if (shared == 0) os::unmap(request.range.from(request.range.end() - rest.length));
+    best_effort(unmap(Extent::between(request.offset, rest.start)));  // The first failure counts.
+  }
+  tidy();
+  return status.code() == EEXIST ? second_address : status;
+}
+
+// The address that the request must have since part of it is mapped already, or 0.
+Status WorkingCopy::find_shared_address(const MapRequest& request, std::uint64_t& address) const {
+  for (const Span& span : spans_in(request.in_file())) {
+    if (span.users == 0) continue;
+    const std::uint64_t implied = address_of(span.at(request.offset));
+    if (address != 0 && address != implied) return second_address;
+    address = implied;
+  }
+  if (address == 0 || (request.flags & placing_flags) == 0) return Status::ok();
+  if (address != request.range.start) return second_address;
+  return (request.flags & MAP_FIXED_NOREPLACE) != 0 ? Status::quiet(EEXIST) : Status::ok();
+}
+
+Status WorkingCopy::claim_address(MapRequest& request) {
+  const int flags = request.flags & (placing_flags | MAP_32BIT);
+  if (request.range.start == 0 && flags == 0) {
+    // At home the file can grow, its parts can be mapped in any order, and it has its granules to
+    // itself, so that stores to other memory pass the inline check.
+    const auto is_free_at_home = [&] {
+      Extent range = {home_ + request.offset, request.range.length};
+      if (home_ == 0 || !os::hold(range, MAP_FIXED_NOREPLACE).is_ok()) return false;
+      request.range = range;
+      return true;
+    };
+    if (is_free_at_home()) return Status::ok();
+    home_ = os::find_room(std::max(8 * gib, 4 * request.in_file().end()),
+                          std::uint64_t{1} << abi::granule_shift);
+    if (is_free_at_home()) return Status::ok();
+  }
+  const Status status = os::hold(request.range, flags);
+  return status.is_ok() ? status : Status::quiet(status.code());
+}
+
+// Maps the first span or gap of `rest`, and takes it off.
+Status WorkingCopy::place_next(const MapRequest& request, bool is_claimed, Extent& rest) {
+  const std::uint64_t address = request.range.start + (rest.start - request.offset);
+  const std::size_t index = first_after(rest.start);
+  const std::uint64_t next = index < spans_.size() ? spans_[index].extent.start : UINT64_MAX;
+  TRY(address_map::reserve(1));
+
+  if (next > rest.start) {
+    TRY(add_span(index, {rest.within({0, next}), address, 1, request.protection},
+                 is_claimed ? MAP_FIXED : MAP_FIXED_NOREPLACE));
+  } else if (Span& span = spans_[index]; span.users == 0) {
+    Extent range = {address, span.extent.length};
+    if (!is_claimed) TRY(os::hold(range, MAP_FIXED_NOREPLACE));
+    page_watcher->forget(span.range());
+    Status status = os::protect(span.range(), request.protection);
+    if (status.is_ok()) span.protection = request.protection;
+    if (status.is_ok()) status = os::move(span.range(), address, false);
+    if (!status.is_ok() && !is_claimed) os::unmap(range);
+    TRY(status);
+    span = {span.extent, address, 1, request.protection};
+  } else {
+    const bool replaces = (request.flags & MAP_FIXED) != 0;
+    const int protection = request.protection | (replaces ? 0 : span.protection);
+    TRY(os::protect(span.range(), protection));
+    span = {span.extent, address, span.users + (replaces ? 0 : 1), protection};
+  }
+  address_map::set({spans_[index].range(), rest.start, &tracker_});
+  rest = rest.from(spans_[index].extent.end());
+  return Status::ok();
+}
+
+Status WorkingCopy::add_span(std::size_t index, Span span, int flags) {
+  TRY(spans_.reserve(spans_.size() + 1));
+  Extent range = span.range();
+  TRY(os::map(range, span.protection, MAP_PRIVATE | MAP_NORESERVE | flags, file_.fd(),
+              span.extent.start));
+  span.address = range.start;
+  spans_.insert_reserved(index, span);
+  return Status::ok();
+}
+
+Status WorkingCopy::unmap(Extent extent) { return release(extent, false); }
+Status WorkingCopy::evict(Extent extent) { return release(extent, true); }
+
+Status WorkingCopy::release(Extent extent, bool evicts) {
+  TRY(split_round(extent));
+  Status status;
+  for (std::size_t index = first_after(extent.start);
+       status.is_ok() && index < spans_.size() && spans_[index].extent.overlaps(extent); ++index) {
+    Span& span = spans_[index];
+    if (span.users > 1 && !evicts) {
+      --span.users;
+    } else if (span.users != 0) {
+      status = park(span, evicts);
+    }
+  }
+  tidy();
+  return status;
+}
+
+// Leaves the span empty if it had nothing worth keeping.
+Status WorkingCopy::park(Span& span, bool keep_address) {
+  TRY(address_map::reserve(1));
+  Extent range = span.range();
+  if (has_private_pages(span)) {
+    Extent parking = os::quiet_range(range.length);
+    TRY(os::hold(parking, 0));
+    page_watcher->forget(range);
+    const Status status = os::move(range, parking.start, keep_address);
+    if (!status.is_ok()) os::unmap(parking);
+    TRY(status);
+    span.address = parking.start;
+  } else {
+    if (!keep_address) os::unmap(range);
+    span.extent.length = 0;
+  }
+  span.users = 0;
+  address_map::set({range});
+  return keep_address ? os::hold(range, MAP_FIXED) : Status::ok();
+}
+
+Status WorkingCopy::protect(Extent extent, int protection) {
+  TRY(split_round(extent));
+  Status status;
+  for (Span& span : spans_) {
+    if (!status.is_ok() || !span.extent.overlaps(extent)) continue;
+    status = os::protect(span.range(), protection);
+    if (status.is_ok()) span.protection = protection;
+  }
+  tidy();
+  return status;
+}
+
+Status WorkingCopy::cover(Extent extent) {
+  constexpr std::uint64_t unit =
+      64 * mib;  // So that a file written piece by piece needs few spans.
+  Status status;
+  bool has_added = false;
+  while (status.is_ok() && !extent.empty()) {
+    const std::size_t index = first_after(extent.start);
+    const std::uint64_t next = index < spans_.size() ? spans_[index].extent.start : UINT64_MAX;
+    if (next > extent.start) {
+      const Extent gap = Extent::between(index == 0 ? 0 : spans_[index - 1].extent.end(), next);
+      const Extent part = gap.within({round_down(extent.start, unit), unit});
+      status = add_span(index, {part, os::quiet_range(part.length).start}, 0);
+      has_added = true;
+    } else {
+      extent = extent.from(spans_[index].extent.end());
+    }
+  }
+  if (has_added) tidy();
+  return status;
+}
+
+void WorkingCopy::drop_clean_spans() {
+  for (Span& span : spans_) {
+    if (span.users != 0 || has_private_pages(span)) continue;
+    os::unmap(span.range());
+    span.extent.length = 0;
+  }
+  tidy();
+}
+
+void WorkingCopy::make_read_only() {
+  for (Span& span : spans_) {
+    span.protection &= ~PROT_WRITE;
+    best_effort(os::protect(span.range(), span.protection));  // The child lacks what was DONTFORK.
+  }
+  tidy();
+}
+
+Status WorkingCopy::with_forced_access(Extent extent, int protection,
+                                       FunctionRef<Status()> action) {
+  const auto set_protection = [&](int added) {
+    for (const Span& span : spans_in(extent)) {
+      if ((span.protection & protection) == protection) continue;
+      TRY(os::protect(span.range(), span.protection | added));
+    }
+    return Status::ok();
+  };
+  Status status = set_protection(protection);
+  if (status.is_ok()) status = action();
+  best_effort(set_protection(0));  // What the action did is done.
+  return status;
+}
+
+std::span<const Span> WorkingCopy::spans_in(Extent extent) const {
+  const Span* first = spans_.begin() + first_after(extent.start);
+  const Span* last = first;
+  while (last != spans_.end() && last->extent.overlaps(extent)) ++last;
+  return {first, last};
+}
+
+bool WorkingCopy::is_last_mapping(Extent extent) const {
+  return std::ranges::all_of(spans_, [&](const Span& span) {
+    return span.users == 0 || (span.users == 1 && span.extent.within(extent) == span.extent);
+  });
+}
+
+// The first span that ends after `offset`.
+std::size_t WorkingCopy::first_after(std::uint64_t offset) const {
+  const auto is_before = [&](const Span& span) { return span.extent.end() <= offset; };
+  return std::ranges::partition_point(spans_, is_before) - spans_.begin();
+}
+
+// Makes each span lie wholly inside the extent, or wholly outside.
+Status WorkingCopy::split_round(Extent extent) {
+  for (const std::uint64_t edge : {extent.start, extent.end()}) {
+    const std::size_t index = first_after(edge);
+    if (index == spans_.size() || spans_[index].extent.start >= edge) continue;
+    const Span whole = spans_[index];
+    TRY(spans_.insert(index + 1, {whole.extent.from(edge), address_of(whole.at(edge)), whole.users,
+                                  whole.protection}));
+    spans_[index].extent.length = edge - whole.extent.start;
+  }
+  return Status::ok();
+}
+
+// Drops empty spans, joins those that can be, and takes stock.
+void WorkingCopy::tidy() {
+  std::size_t count = 0;
+  parked_count_ = 0;
+  allowed_ = PROT_READ | PROT_WRITE;
+  for (const Span span : spans_) {
+    if (span.extent.empty()) continue;
+    Span* last = count == 0 ? nullptr : &spans_[count - 1];
+    if (last != nullptr && last->extent.end() == span.extent.start &&
+        last->range().end() == span.address && last->users == span.users &&
+        last->protection == span.protection) {
+      last->extent.length += span.extent.length;
+      continue;
+    }
+    spans_[count++] = span;
+    parked_count_ += span.users == 0 ? 1 : 0;
+    allowed_ &= span.protection;
+  }
+  while (spans_.size() > count) spans_.pop();
+}
+
+}  // namespace snapshot::region

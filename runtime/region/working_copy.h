@@ -1,0 +1,121 @@
+// The file as the program sees it: private mappings, in which each page of the file has one
+// address. Private pages cannot be shown twice, so mappings that overlap share their addresses, and
+// pages that the program unmaps are parked elsewhere until it wants them again.
+//
+// An Extent here is of the file, unless it is called a range.
+#pragma once
+
+#include <sys/mman.h>
+
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "base/extent.h"
+#include "base/function_ref.h"
+#include "base/heap.h"
+#include "base/status.h"
+#include "base/vector.h"
+#include "os/file.h"
+#include "os/page_watcher.h"
+#include "track/tracker.h"
+
+namespace snapshot::region {
+
+// The process has one.
+[[gnu::visibility("hidden")]] extern Immortal<os::PageWatcher> page_watcher;
+
+inline constexpr Status second_address =
+    Status::refused(ENOTSUP, Subject::none,
+                    "cannot map it at a second address; unmap the first, or leave the file out of "
+                    "SNAPSHOT_PATHS");
+
+// What mmap was asked, in whole pages. range.start is the answer too.
+struct MapRequest {
+  Extent range;
+  std::uint64_t offset = 0;
+  int protection = 0;
+  int flags = 0;
+
+  [[nodiscard]] Extent in_file() const { return {offset, range.length}; }
+};
+
+struct Span {
+  Extent extent;
+  std::uint64_t address = 0;
+  unsigned users = 0;  // The program's mappings that include it. 0 if it is parked.
+  int protection = PROT_READ | PROT_WRITE;
+
+  [[nodiscard]] std::byte* at(std::uint64_t offset) const {
+    return pointer_to(address + (offset - extent.start));
+  }
+  [[nodiscard]] Extent range_of(Extent part) const {
+    part = part.within(extent);
+    return {address_of(at(part.start)), part.length};
+  }
+  [[nodiscard]] Extent range() const { return {address, extent.length}; }
+  [[nodiscard]] Extent extent_of(Extent range) const {
+    return {extent.start + (range.start - address), range.length};
+  }
+};
+
+class WorkingCopy {
+ public:
+  WorkingCopy(const os::File& file, track::Tracker& tracker) : file_(file), tracker_(tracker) {}
+  WorkingCopy(const WorkingCopy&) = delete;
+  WorkingCopy& operator=(const WorkingCopy&) = delete;
+  ~WorkingCopy();
+
+  // With MAP_FIXED, whatever else was managed in the range must have been evicted.
+  Status map(MapRequest& request);
+  // Ends one mapping of the extent.
+  Status unmap(Extent extent);
+  // Ends them all, and holds their addresses for what is to replace them.
+  Status evict(Extent extent);
+  Status protect(Extent extent, int protection);
+
+  // Gives an address to each page of the extent that has none.
+  Status cover(Extent extent);
+  // Drops the parked spans that have no private page.
+  void drop_clean_spans();
+  // For a fork child.
+  void make_read_only();
+
+  // Runs `action` while the extent allows `protection`, whatever the program has set.
+  template <class Action>
+  Status with_access(Extent extent, int protection, const Action& action) {
+    return allows(protection) ? action() : with_forced_access(extent, protection, action);
+  }
+  [[nodiscard]] bool allows(int protection) const { return (allowed_ & protection) == protection; }
+
+  // In order. A page that none has is as in the file.
+  [[nodiscard]] std::span<const Span> spans() const { return spans_; }
+  [[nodiscard]] std::span<const Span> spans_in(Extent extent) const;
+  [[nodiscard]] std::size_t parked_count() const { return parked_count_; }
+  [[nodiscard]] bool is_mapped() const { return parked_count_ != spans_.size(); }
+  // Whether nothing would be mapped after unmap(extent).
+  [[nodiscard]] bool is_last_mapping(Extent extent) const;
+
+ private:
+  [[nodiscard]] std::size_t first_after(std::uint64_t offset) const;
+  Status split_round(Extent extent);
+  void tidy();
+
+  Status find_shared_address(const MapRequest& request, std::uint64_t& address) const;
+  Status claim_address(MapRequest& request);
+  Status place_next(const MapRequest& request, bool is_claimed, Extent& rest);
+  Status add_span(std::size_t index, Span span, int flags);
+  Status release(Extent extent, bool evicts);
+  Status park(Span& span, bool keep_address);
+  Status with_forced_access(Extent extent, int protection, FunctionRef<Status()> action);
+
+  const os::File& file_;
+  track::Tracker& tracker_;
+  Vector<Span> spans_;
+  std::size_t parked_count_ = 0;
+  int allowed_ = PROT_READ | PROT_WRITE;  // By every span.
+  std::uint64_t home_ = 0;  // Where the file's start goes, if the program leaves it open.
+};
+
+}  // namespace snapshot::region

@@ -1,0 +1,54 @@
+// All threads' dirty lists for one file.
+//
+// A tracker and its lanes are never freed, only used again for another file. So a thread needs no
+// lock to reach its lane: at worst, one that races with the file's end leaves a needless mark.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+
+#include "base/status.h"
+#include "track/dirty_set.h"
+#include "track/lane.h"
+
+namespace snapshot::track {
+
+class Tracker {
+ public:
+  Tracker() : orphans_(*this) {}
+
+  // For a thread that has none. Null if memory ran out.
+  Lane* claim_lane();
+  // For a thread that ends. Its marks stay for the next whole commit.
+  void release_lane(Lane& lane);
+
+  // For a mark that has no lane to go to.
+  void doubt(Doubt why) { orphans_.doubt(why); }
+
+  // The rest is for one thread at a time.
+
+  // Call this before the page scan that it may call for.
+  unsigned take_doubts();
+  // Moves every mark made before the call to `set`.
+  Status collect(DirtySet& set);
+  // Waits for whoever holds a lane's lock now.
+  void wait_for_lanes();
+  // Forgets everything about the file.
+  void reset();
+
+  [[nodiscard]] bool has_thread_besides(const Lane* own) const;
+
+  // Whether an escaped pointer costs the next commit a page scan.
+  std::atomic<bool> heeds_escapes = false;
+  // Where a commit will read a marked byte's old value, less its offset; or null.
+  std::atomic<const std::byte*> old_bytes = nullptr;
+
+ private:
+  [[nodiscard]] Lane* first() const { return lanes_.load(std::memory_order_acquire); }
+
+  // New lanes go in front, so the orphans come last: a mark that moves there is not passed by.
+  std::atomic<Lane*> lanes_ = &orphans_;
+  Lane orphans_;
+};
+
+}  // namespace snapshot::track

@@ -1,0 +1,52 @@
+// libc's names, for code that the pass did not compile. Each forwards to the runtime.
+
+#include <dlfcn.h>
+
+#include "abi/abi.h"
+#include "abi/wrapped.h"
+
+namespace {
+
+void* find_next(const char* name) {
+  void* function = dlsym(RTLD_NEXT, name);
+  asm volatile("");  // RTLD_NEXT counts from dlsym's caller, so that must not be a tail call.
+  return function;
+}
+
+#define SNAPSHOT_CALL(result, name, handler, parameters, arguments) \
+  constinit snapshot::abi::Original<result parameters, find_next> original_##name(#name);
+#include "abi/calls.def"
+
+// Now, so that a signal handler never has to.
+[[gnu::constructor]] void find_originals() {
+#define SNAPSHOT_CALL(result, name, handler, parameters, arguments) original_##name.get();
+#include "abi/calls.def"
+}
+
+}  // namespace
+
+void* __snapshot_find_unwrapped(const char* name) {
+  void* function = dlsym(RTLD_DEFAULT, name);
+  return snapshot::abi::is_in_this_library(function) ? find_next(name) : function;
+}
+
+// The labels keep these apart from what libc's headers declare.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define SNAPSHOT_WRAPPER(result, name, parameters)                            \
+  [[gnu::visibility("default")]] result wrapper_##name parameters asm(#name); \
+  result wrapper_##name parameters
+#define SNAPSHOT_FORWARD(name, arguments)                                       \
+  __snapshot_wrapped_##name(original_##name.get(), __builtin_return_address(0), \
+                            SNAPSHOT_UNPACK arguments)
+
+#define SNAPSHOT_CALL(result, name, handler, parameters, arguments) \
+  SNAPSHOT_WRAPPER(result, name, parameters) { return SNAPSHOT_FORWARD(name, arguments); }
+
+// Every copy in the process comes through here, and nearly none is to a managed file.
+#define SNAPSHOT_COPY(result, name, handler, parameters, arguments)              \
+  SNAPSHOT_WRAPPER(result, name, parameters) {                                   \
+    return snapshot::abi::may_be_managed(to) ? SNAPSHOT_FORWARD(name, arguments) \
+                                             : original_##name.get() arguments;  \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+#include "abi/calls.def"
