@@ -10,10 +10,19 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support.disk import new_disk  # noqa: E402
+from support.files import new_file  # noqa: E402
 from support.needs import need  # noqa: E402
+from support.puppet import Puppet, puppet_program  # noqa: E402
 
 # Snapshot picks the engine from the file system.
 ENGINE_FOLDERS = {"pmem": "/dev/shm", "file": "/var/tmp"}
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--power-cuts", type=int, default=48, help="how many random power cuts to make"
+    )
+    parser.addoption("--power-seed", type=int, default=1, help="the seed of those power cuts")
 
 
 @contextlib.contextmanager
@@ -57,3 +66,25 @@ def disk():
     """An empty ext4 whose power can be cut."""
     with new_disk() as mounted:
         yield mounted
+
+
+@pytest.fixture
+def file(folder):
+    """A few pages of dots, once for each engine."""
+    return new_file(folder / "data")
+
+
+@pytest.fixture
+def start():
+    """A function that starts a Puppet with the settings given as keywords, until the test ends."""
+    with contextlib.ExitStack() as puppets:
+
+        def start_puppet(*, plain=False, under=(), **settings):
+            return puppets.enter_context(Puppet(puppet_program(plain), settings, under))
+
+        yield start_puppet
+
+
+@pytest.fixture
+def puppet(start):
+    return start()

@@ -36,6 +36,11 @@ class Disk:
             with _mounted(image) as disk:
                 yield disk
 
+    def commit_journal(self):
+        """Sends all changed lengths and names to the device, as the kernel may at any time."""
+        with (self.root / "bystander").open("wb") as bystander:
+            os.fsync(bystander.fileno())
+
     def _writes(self):
         """How many writes the device has finished, and how many requests are in flight."""
         device = self.root.stat().st_dev
@@ -53,7 +58,9 @@ def new_disk(size=32 * MIB):
         with image.open("wb") as file:
             file.truncate(size)
         eager = "lazy_itable_init=0,lazy_journal_init=0"
-        subprocess.run(["mkfs.ext4", "-q", "-b4096", "-I256", "-m0", "-E", eager, image], check=True)
+        subprocess.run(
+            ["mkfs.ext4", "-q", "-b4096", "-I256", "-m0", "-E", eager, image], check=True
+        )
         with _mounted(image) as disk:
             yield disk
 
