@@ -1,5 +1,14 @@
 cmake_minimum_required(VERSION 3.25)
-project(Snapshot VERSION 0.1.0 LANGUAGES C CXX)
+
+# The languages of a project that includes this one, before project() adds ours.
+get_property(SNAPSHOT_PARENT_LANGUAGES GLOBAL PROPERTY ENABLED_LANGUAGES)
+project(Snapshot VERSION 0.1.0 LANGUAGES C CXX DESCRIPTION "Failure-atomic msync for C and C++")
+
+# The runtime must not be instrumented: it would call itself.
+if(CMAKE_CXX_COMPILER MATCHES "/snapshot-c[^/]*$")
+  message(FATAL_ERROR "Snapshot cannot be built with its own driver, ${CMAKE_CXX_COMPILER}. "
+    "Configure a new build folder with another compiler in CC and CXX.")
+endif()
 
 option(SNAPSHOT_TESTS "Build the tests" OFF)
 option(SNAPSHOT_BENCH "Build the benchmark" OFF)
@@ -7,6 +16,9 @@ option(SNAPSHOT_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+if(NOT PROJECT_IS_TOP_LEVEL)
+  include(cmake/Insulate.cmake)
 endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -24,6 +36,13 @@ add_subdirectory(pass)
 add_subdirectory(runtime)
 add_subdirectory(wrappers)
 add_subdirectory(tools)
+
+include(cmake/Install.cmake)
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/Package.cmake)
+else()
+  include(cmake/Subproject.cmake)
+endif()
 
 if(SNAPSHOT_TESTS)
   enable_testing()

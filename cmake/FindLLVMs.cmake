@@ -3,7 +3,10 @@
 #   SNAPSHOT_DEFAULT_LLVM         the first of them, which the drivers use
 #   SNAPSHOT_LLVM_<N>_BINDIR      where that LLVM's clang and tools are
 #   SNAPSHOT_LLVM_<N>_INCLUDEDIR  its headers
+#   SNAPSHOT_PLUGINS              the plugins' targets
 #   SNAPSHOT_CLANG                the first one's clang
+include(${CMAKE_CURRENT_LIST_DIR}/SnapshotTarget.cmake)
+
 set(SNAPSHOT_SUPPORTED_LLVM 19 22)
 set(SNAPSHOT_LLVM "" CACHE STRING
   "LLVM majors to build plugins for; the drivers use the first (default: the oldest installed)")
@@ -40,6 +43,17 @@ function(snapshot_fail_without_llvm)
     "For an LLVM in another place, add its prefix to CMAKE_PREFIX_PATH.")
 endfunction()
 
+# A parent project needs the plugin for its own compiler.
+list(FILTER SNAPSHOT_PARENT_LANGUAGES INCLUDE REGEX "^(C|CXX)$")
+if(SNAPSHOT_PARENT_LANGUAGES)
+  snapshot_match_compilers(major problem "${SNAPSHOT_PARENT_LANGUAGES}" "${SNAPSHOT_SUPPORTED_LLVM}")
+  if(problem)
+    message(FATAL_ERROR "${problem}")
+  endif()
+  list(PREPEND SNAPSHOT_LLVM ${major})
+  list(REMOVE_DUPLICATES SNAPSHOT_LLVM)
+endif()
+
 if(NOT SNAPSHOT_LLVM)
   foreach(major IN LISTS SNAPSHOT_SUPPORTED_LLVM)
     snapshot_find_llvm(${major})
@@ -67,3 +81,4 @@ endforeach()
 
 list(GET SNAPSHOT_LLVM 0 SNAPSHOT_DEFAULT_LLVM)
 set(SNAPSHOT_CLANG ${SNAPSHOT_LLVM_${SNAPSHOT_DEFAULT_LLVM}_BINDIR}/clang)
+list(TRANSFORM SNAPSHOT_LLVM PREPEND SnapshotPass- OUTPUT_VARIABLE SNAPSHOT_PLUGINS)

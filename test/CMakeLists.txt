@@ -1,17 +1,19 @@
 # Each folder of tests has a CMakeLists.txt, and a line at the end of this file.
 #
-#   snapshot_add_pytest(FILE... [TIMEOUT seconds] [PROCESSORS count] [ENVIRONMENT NAME=value...])
+#   snapshot_add_pytest(FILE... [COST seconds] [TIMEOUT seconds] [PROCESSORS count]
+#                       [ENVIRONMENT NAME=value...])
 #
 # makes each pytest file one ctest test: test/e2e/test_fork.py becomes e2e/fork, with the label e2e.
 # A test finds the build tree in TEST_BUILD_DIR, and can import the package `support`.
+# Give a slow file a COST: ctest starts the costliest first, so that no core idles at the end.
 
 # The system's Python comes first: it is the one that sees the distribution's pytest and numpy.
 find_program(SNAPSHOT_PYTHON python3 HINTS /usr/bin REQUIRED)
 
 function(snapshot_add_pytest)
-  cmake_parse_arguments(PARSE_ARGV 0 arg "" "TIMEOUT;PROCESSORS" "ENVIRONMENT")
+  cmake_parse_arguments(PARSE_ARGV 0 arg "" "COST;TIMEOUT;PROCESSORS" "ENVIRONMENT")
   if(NOT arg_TIMEOUT)
-    set(arg_TIMEOUT 900)
+    set(arg_TIMEOUT 1800)
   endif()
   if(NOT arg_PROCESSORS)
     set(arg_PROCESSORS 1)
@@ -34,7 +36,11 @@ function(snapshot_add_pytest)
       LABELS ${folder}
       PROCESSORS ${arg_PROCESSORS}
       TIMEOUT ${arg_TIMEOUT})
+    if(arg_COST)
+      set_tests_properties(${name} PROPERTIES COST ${arg_COST})
+    endif()
   endforeach()
 endfunction()
 
 add_subdirectory(pass)
+add_subdirectory(install)

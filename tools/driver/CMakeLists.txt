@@ -7,4 +7,5 @@ target_compile_definitions(snapshot_driver PRIVATE
 foreach(driver IN ITEMS snapshot-cc snapshot-c++)
   add_executable(${driver})
   target_link_libraries(${driver} PRIVATE snapshot_driver)
+  add_dependencies(${driver} ${SNAPSHOT_PLUGINS} snapshot snapshot-wrappers)
 endforeach()

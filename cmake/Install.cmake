@@ -1,0 +1,27 @@
+# The install tree. Its layout is fixed, with lib/ on every system, because the drivers, the command
+# and the package files find the other parts relative to themselves.
+include(CMakePackageConfigHelpers)
+
+set_property(TARGET snapshot-wrappers PROPERTY INSTALL_RPATH $ORIGIN)
+install(TARGETS snapshot-cc snapshot-c++ snapshot-command DESTINATION bin)
+install(TARGETS snapshot snapshot-wrappers DESTINATION lib)
+install(TARGETS ${SNAPSHOT_PLUGINS} DESTINATION lib/snapshot)
+install(DIRECTORY runtime/include/snapshot DESTINATION include)
+
+configure_file(cmake/snapshot.pc.in lib/pkgconfig/snapshot.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/lib/pkgconfig/snapshot.pc DESTINATION lib/pkgconfig)
+
+set(package lib/cmake/Snapshot)
+configure_file(cmake/SnapshotConfig.cmake.in ${package}/SnapshotConfig.cmake @ONLY)
+configure_file(cmake/SnapshotTarget.cmake ${package}/SnapshotTarget.cmake COPYONLY)
+# A program written against one release works with all later ones.
+write_basic_package_version_file(${package}/SnapshotConfigVersion.cmake
+  COMPATIBILITY AnyNewerVersion)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/${package} DESTINATION lib/cmake)
+
+foreach(section IN ITEMS 1 3 7)
+  install(DIRECTORY man/ DESTINATION share/man/man${section} FILES_MATCHING PATTERN *.${section})
+endforeach()
+install(DIRECTORY docs DESTINATION share/doc/snapshot)
+install(FILES README.md DESTINATION share/doc/snapshot OPTIONAL)
+install(FILES LICENSE DESTINATION share/doc/snapshot RENAME copyright)

@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.15)
+project(Counter C CXX)
+
+# SNAPSHOT_FROM is "package", a folder or a git URL. Without it, the compilers must be the drivers.
+if(SNAPSHOT_FROM STREQUAL "package")
+  find_package(Snapshot 0.1 REQUIRED)
+elseif(IS_DIRECTORY "${SNAPSHOT_FROM}")
+  add_subdirectory(${SNAPSHOT_FROM} snapshot)
+elseif(SNAPSHOT_FROM)
+  include(FetchContent)
+  FetchContent_Declare(Snapshot GIT_REPOSITORY ${SNAPSHOT_FROM} GIT_TAG main)
+  FetchContent_MakeAvailable(Snapshot)
+endif()
+
+add_compile_options(-Wall -Werror)
+add_library(fill SHARED fill.cpp)
+add_executable(counter counter.c)
+target_link_libraries(counter PRIVATE fill)
+if(SNAPSHOT_FROM)
+  target_link_libraries(fill PUBLIC Snapshot::Snapshot)
+endif()
