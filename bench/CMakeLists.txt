@@ -1,0 +1,113 @@
+# Every workload is compiled by one clang with one set of flags, whichever compiler CMake uses. The
+# Snapshot builds go through the drivers, which run that same clang.
+
+set(plugin SnapshotPass-${SNAPSHOT_DEFAULT_LLVM})
+set(libraries snapshot snapshot-wrappers)
+set(flags -O2 -g1 -DNDEBUG -Wall -Wextra $<$<BOOL:${SNAPSHOT_WERROR}>:-Werror>
+  -I${CMAKE_CURRENT_SOURCE_DIR})
+
+set(plain_cc ${SNAPSHOT_CLANG})
+set(plain_cxx ${SNAPSHOT_CLANG}++)
+set(snapshot_cc $<TARGET_FILE:snapshot-cc>)
+set(snapshot_cxx $<TARGET_FILE:snapshot-c++>)
+set(snapshot_flags -DBENCH_SNAPSHOT)
+set(snapshot_depends snapshot-cc snapshot-c++ ${plugin})
+set(pmdk_cxx ${plain_cxx})
+set(pmdk_flags -DBENCH_PMDK)
+
+# Sets `object` to SOURCE compiled for BUILD, which is plain, snapshot or pmdk.
+function(bench_object source build)
+  string(MAKE_C_IDENTIFIER ${source}-${build} name)
+  set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.o)
+  set(object ${object} PARENT_SCOPE)
+  if(TARGET bench_${name})
+    return()
+  endif()
+  set(compiler ${${build}_cxx} -std=c++20)
+  if(source MATCHES "\\.c$")
+    set(compiler ${${build}_cc})
+  endif()
+  cmake_path(ABSOLUTE_PATH source)
+  add_custom_command(OUTPUT ${object}
+    COMMAND ${compiler} ${flags} ${${build}_flags} -MD -MF ${object}.d -c ${source} -o ${object}
+    DEPENDS ${source} ${${build}_depends}
+    DEPFILE ${object}.d
+    COMMAND_EXPAND_LISTS VERBATIM)
+  add_custom_target(bench_${name} DEPENDS ${object})
+endfunction()
+
+# Adds the target bench-NAME, which builds bench/NAME.
+function(bench_program name build)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "OPTIONAL" "" "LINK")
+  add_custom_target(bench-${name} DEPENDS ${name})
+  bench_object(harness/harness.cpp plain)
+  set(objects ${object})
+  foreach(source IN LISTS arg_UNPARSED_ARGUMENTS)
+    bench_object(${source} ${build})
+    list(APPEND objects ${object})
+  endforeach()
+  # An object that two programs share must have a target of its own, or Make builds it twice at once.
+  foreach(object IN LISTS objects)
+    cmake_path(GET object STEM stem)
+    add_dependencies(bench-${name} bench_${stem})
+  endforeach()
+  add_custom_command(OUTPUT ${name}
+    COMMAND ${${build}_cxx} ${objects} ${arg_LINK} -o ${name}
+    DEPENDS ${objects}
+    VERBATIM)
+  if(build STREQUAL snapshot)
+    add_dependencies(bench-${name} ${libraries})
+  endif()
+  if(NOT arg_OPTIONAL)
+    add_dependencies(bench bench-${name})
+  endif()
+endfunction()
+
+if(SNAPSHOT_BENCH)
+  add_custom_target(bench ALL)
+else()
+  add_custom_target(bench)
+endif()
+
+foreach(build IN ITEMS plain snapshot)
+  bench_program(updates-${build} ${build} updates/main.cpp updates/mapped.cpp)
+  bench_program(structures-${build} ${build} structures/main.cpp)
+  bench_program(dense-${build} ${build} workloads/dense.cpp)
+  bench_program(rewrite-${build} ${build} workloads/rewrite.cpp)
+  bench_program(unmapped-${build} ${build} workloads/unmapped.cpp workloads/unmapped_kernels.c)
+endforeach()
+bench_program(updates-pmdk plain updates/main.cpp updates/pmdk.cpp LINK -lpmemobj)
+bench_program(updates-lmdb plain updates/main.cpp updates/lmdb.cpp LINK -llmdb)
+bench_program(updates-sqlite plain updates/main.cpp updates/sqlite.cpp LINK -lsqlite3)
+bench_program(updates-models plain updates/main.cpp updates/models.cpp)
+bench_program(structures-pmdk pmdk structures/main.cpp LINK -lpmemobj)
+bench_program(persist plain workloads/persist.cpp LINK -lpmem)
+bench_program(recovery snapshot workloads/recovery.cpp)
+
+# Kyoto Cabinet is downloaded and takes minutes to build, so only its own targets ask for it.
+function(bench_kyoto build)
+  set(example ${PROJECT_SOURCE_DIR}/examples/kyotocabinet)
+  set(prefix ${CMAKE_CURRENT_BINARY_DIR}/kyotocabinet-${build})
+  file(GLOB patches ${example}/*.patch)
+  add_custom_command(OUTPUT ${prefix}/stamp
+    COMMAND ${CMAKE_COMMAND} -E env --modify PATH=path_list_prepend:$<TARGET_FILE_DIR:snapshot-c++>
+      ${example}/build ${ARGN} --only= ${prefix}
+    COMMAND ${CMAKE_COMMAND} -E touch ${prefix}/stamp
+    DEPENDS ${example}/build ${patches} ${${build}_depends}
+    VERBATIM)
+  add_custom_target(bench_kyotocabinet_${build} DEPENDS ${prefix}/stamp)
+  add_dependencies(bench_kyotocabinet_${build} snapshot-cc snapshot-c++ ${plugin} ${libraries})
+
+  list(APPEND ${build}_flags -isystem ${prefix}/include)
+  list(APPEND ${build}_depends bench_kyotocabinet_${build} ${prefix}/stamp)
+  bench_program(kyoto-${build} ${build} workloads/kyoto.cpp OPTIONAL
+    LINK -L${prefix}/lib -Wl,-rpath,${prefix}/lib -lkyotocabinet)
+endfunction()
+bench_kyoto(plain --stock)
+bench_kyoto(snapshot)
+
+# Never built. It gives clang-tidy and editors a compile command for each source.
+file(GLOB_RECURSE sources *.c *.cpp)
+add_library(bench_sources OBJECT EXCLUDE_FROM_ALL ${sources})
+target_include_directories(bench_sources PRIVATE . ${PROJECT_BINARY_DIR}/include)
+target_compile_definitions(bench_sources PRIVATE BENCH_SNAPSHOT)
