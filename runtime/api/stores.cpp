@@ -56,11 +56,6 @@ using namespace snapshot;
 
 extern "C" {
 
-[[gnu::used]] void snapshot_store_plainly(const void* address, std::size_t length) noexcept {
-  track::mark(address, length);
-}
-SNAPSHOT_DEFINE_PRESERVING(__snapshot_store, snapshot_store_plainly);
-
 std::uintptr_t __snapshot_atomic_begin(const void* address, std::size_t length) noexcept {
   return track::announce({address_of(address), length});
 }

@@ -1,5 +1,5 @@
-// A map from integers to plain values. The entries lie side by side, so that walking and clearing
-// it take time in proportion to what it holds now, whatever it once held.
+// A map from integers to plain values. The entries lie side by side, so that walking
+// it takes time in proportion to what it holds now, whatever it once held.
 #pragma once
 
 #include <bit>
@@ -14,10 +14,15 @@ namespace snapshot {
 template <class Value>
 class HashMap {
  public:
+  struct Chain {
+    std::uint32_t bucket;
+    std::uint32_t next;  // The bucket's next entry, counted from 1.
+  };
+
   struct Entry {
     std::uint64_t key;
     Value value;
-    std::uint32_t next;  // The next entry of its bucket, counted from 1.
+    Chain chain;
   };
 
   [[nodiscard]] std::size_t size() const { return entries_.size(); }
@@ -42,23 +47,25 @@ class HashMap {
   }
 
   // Adds a zero value if there is none. Null if memory ran out.
-  Value* find_or_add(std::uint64_t key) {
-    if (Value* value = find(key)) return value;
-    if (!reserve(size() + 1).is_ok()) [[unlikely]]
-      return nullptr;
-    std::uint32_t& bucket = buckets_[bucket_of(key)];
-    entries_.push_reserved({key, Value{}, bucket});
-    bucket = static_cast<std::uint32_t>(size());
+  [[gnu::always_inline]] Value* find_or_add(std::uint64_t key) {
+    if (size() == limit_) [[unlikely]] {
+      if (Value* value = find(key)) return value;
+      if (!grow().is_ok()) return nullptr;
+    }
+    const std::uint32_t bucket = bucket_of(key);
+    const std::uint32_t first = first_of(bucket);
+    if (const std::uint32_t at = search(first, key); at != 0) return &entries_[at - 1].value;
+    entries_.push_reserved({key, Value{}, {bucket, first}});
+    buckets_[bucket] = static_cast<std::uint32_t>(size() - 1);
     return &entries_.back().value;
   }
 
   // The key must be there.
   void erase(std::uint64_t key) {
-    std::uint32_t& link = link_to(key);
-    const std::uint32_t hole = link;
-    link = entries_[hole - 1].next;
+    const std::uint32_t hole = position_of(key);
+    relink(hole, entries_[hole - 1].chain.next);
     if (hole != size()) {
-      link_to(entries_.back().key) = hole;
+      relink(static_cast<std::uint32_t>(size()), hole);
       entries_[hole - 1] = entries_.back();
     }
     entries_.pop();
@@ -70,7 +77,7 @@ class HashMap {
       buckets_.release();
       limit_ = 0;
     }
-    for (; !empty(); entries_.pop()) buckets_[bucket_of(entries_.back().key)] = 0;
+    entries_.shrink(0);
   }
 
   void swap(HashMap& other) noexcept {
@@ -81,43 +88,65 @@ class HashMap {
   }
 
  private:
-  static constexpr std::size_t first_limit = 512;
+  static constexpr std::size_t first_limit = 256;
   static constexpr std::size_t most_kept = std::size_t{1} << 16;
-  static constexpr std::size_t most_entries = std::size_t{1} << 31;
+  static constexpr std::size_t most_entries = std::size_t{1} << 30;
 
-  [[nodiscard]] std::size_t bucket_of(std::uint64_t key) const {
-    return (key * 0x9e3779b97f4a7c15) >> shift_;
+  [[nodiscard]] std::uint32_t bucket_of(std::uint64_t key) const {
+    return static_cast<std::uint32_t>((key * 0x9e3779b97f4a7c15) >> shift_);
   }
 
-  [[nodiscard]] std::uint32_t position_of(std::uint64_t key) const {
-    std::uint32_t at = empty() ? 0 : buckets_[bucket_of(key)];
-    while (at != 0 && entries_[at - 1].key != key) at = entries_[at - 1].next;
+  // Buckets are never cleared. One is empty unless it leads to an entry that is its own.
+  [[nodiscard]] std::uint32_t first_of(std::uint32_t bucket) const {
+    const std::uint32_t index = buckets_[bucket];
+    // One test and not two, either of which alone would be hard to predict.
+    const auto is_stale = static_cast<std::uint32_t>(index >= size());
+    return ((entries_[index].chain.bucket ^ bucket) | is_stale) == 0 ? index + 1 : 0;
+  }
+
+  [[nodiscard]] std::uint32_t search(std::uint32_t at, std::uint64_t key) const {
+    while (at != 0 && entries_[at - 1].key != key) at = entries_[at - 1].chain.next;
     return at;
   }
 
-  std::uint32_t& link_to(std::uint64_t key) {
-    std::uint32_t* link = &buckets_[bucket_of(key)];
-    while (entries_[*link - 1].key != key) link = &entries_[*link - 1].next;
-    return *link;
+  [[nodiscard]] std::uint32_t position_of(std::uint64_t key) const {
+    return empty() ? 0 : search(first_of(bucket_of(key)), key);
+  }
+
+  // Makes whatever leads to the entry at `from` lead to `to`.
+  void relink(std::uint32_t from, std::uint32_t to) {
+    const std::uint32_t bucket = entries_[from - 1].chain.bucket;
+    std::uint32_t at = buckets_[bucket] + 1;
+    if (at == from) {
+      // A bucket that becomes empty keeps its index: another bucket's entry, or none, will be
+      // there.
+      if (to != 0) buckets_[bucket] = to - 1;
+      return;
+    }
+    while (entries_[at - 1].chain.next != from) at = entries_[at - 1].chain.next;
+    entries_[at - 1].chain.next = to;
   }
 
   [[gnu::noinline]] Status grow() {
     if (limit_ == most_entries) return out_of_memory;
     const std::size_t limit = std::max(first_limit, 2 * limit_);
     Vector<std::uint32_t> buckets;
-    TRY(buckets.resize(2 * limit));
+    TRY(buckets.resize(4 * limit));
     TRY(entries_.reserve(limit));
     buckets_.swap(buckets);
     limit_ = limit;
-    shift_ = std::countl_zero(limit);
+    shift_ = std::countl_zero(limit) - 1;
     for (std::uint32_t at = 0; at < size(); ++at) {
-      entries_[at].next = std::exchange(buckets_[bucket_of(entries_[at].key)], at + 1);
+      const std::uint32_t bucket = bucket_of(entries_[at].key);
+      const std::uint32_t first = at == 0 ? 0 : first_of(bucket);
+      entries_[at].chain = {bucket, first};
+      buckets_[bucket] = at;
     }
     return Status::ok();
   }
 
   Vector<Entry> entries_;
-  Vector<std::uint32_t> buckets_;  // Twice limit_ of them.
+  Vector<std::uint32_t> buckets_;  // Four times limit_ of them: each the index of its first entry.
   std::size_t limit_ = 0;
   int shift_ = 0;
 };

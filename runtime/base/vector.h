@@ -76,6 +76,7 @@ class Vector {
   }
 
   void pop() { --size_; }
+  void shrink(std::size_t count) { size_ = count; }
 
   // Keeps the memory, unless one unusual use made it large.
   void clear() {

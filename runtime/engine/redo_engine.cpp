@@ -103,12 +103,9 @@ Status RedoEngine::append_streamed(Changes changes, std::uint64_t length, std::u
 Status RedoEngine::make_records(Changes changes, std::uint64_t length, End& end, RecordSink sink) {
   std::uint16_t flags = 0;
   do {
-    record_.clear();
-    std::size_t count = 0;
-    for (; count < changes.size() && record_.fits(changes[count].target.length); ++count) {
-      const auto [target, bytes] = changes[count];
-      os::x86::copy_unseen(record_.add_entry(target), bytes, target.length);
-    }
+    const std::size_t count = record_.fill(changes, [](const Change& change, std::byte* entry) {
+      os::x86::copy_unseen(entry, change.bytes, change.target.length);
+    });
     Status status;
     const bool is_early = end.sequence - header_.first_sequence < well_sampled_records;
     for_each_sample(changes.first(count), is_early ? log::most_samples : 1,

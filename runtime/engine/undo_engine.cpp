@@ -41,7 +41,7 @@ Status UndoEngine::commit(Changes changes, std::uint64_t length, Ticket& ticket)
   return status;
 }
 
-Status UndoEngine::commit_small(Changes changes) {
+[[gnu::flatten]] Status UndoEngine::commit_small(Changes changes) {
   TRY(blocks_.reserve(changes));  // E4.
   Lane& lane = *lanes_[0];
   stage(lane, changes, samples_in_small_commit);
@@ -54,14 +54,14 @@ Status UndoEngine::commit_small(Changes changes) {
   const std::uint64_t status_at = log::undo::status_at(0);
   log_memory_.write_hint(status_at, LaneStatus{Phase::applying, lane.sequence}.encode());
   for_each_staged(changes, lane.staged.data(),
-                  [&](std::uint64_t at, Bytes bytes) { file_memory_.write_merging(at, bytes); });
+                  [&](std::uint64_t at, Bytes bytes) { file_memory_.write(at, bytes); });
   TRY(vital(file_memory_.barrier()));  // U2: this is the commit.
   log_memory_.write_hint(status_at, LaneStatus{Phase::finished, lane.sequence}.encode());
   has_live_record_ = true;
   return Status::ok();
 }
 
-Status UndoEngine::commit_in_lane(unsigned index, Changes changes) {
+[[gnu::flatten]] Status UndoEngine::commit_in_lane(unsigned index, Changes changes) {
   TRY(health());
   if (changes.empty()) return Status::ok();
   TRY(blocks_.reserve(changes));  // E4.
@@ -96,7 +96,7 @@ Status UndoEngine::commit_large(Changes changes, std::uint64_t length) {
 
   set_status(lane, Phase::applying, sequence);
   for_each_staged(staged, lane.staged.data(),
-                  [&](std::uint64_t at, Bytes bytes) { file_memory_.write_merging(at, bytes); });
+                  [&](std::uint64_t at, Bytes bytes) { file_memory_.write(at, bytes); });
   write_directly(rest);
   TRY(vital(file_memory_.barrier()));
 
@@ -118,17 +118,15 @@ Status UndoEngine::cut_file() {
 
 // Starts a record with the old bytes of as many changes as fit, and returns how many.
 std::size_t UndoEngine::stage(Lane& lane, Changes changes, std::size_t samples) {
-  lane.record.clear();
-  std::size_t count = 0;
-  std::size_t size = 0;
-  for (; count < changes.size() && lane.record.fits(changes[count].target.length); ++count) {
-    const auto [target, bytes] = changes[count];
-    os::x86::copy_unseen(lane.record.add_entry(target), file_memory_.at(target.start),
-                         target.length);
-    os::x86::copy_unseen(&lane.staged[size], bytes, target.length);
-    size += target.length;
-  }
-  lane.staged_size = size;
+  const std::byte* file = file_memory_.at(0);
+  std::byte* staged = lane.staged.data();
+  const std::size_t count = lane.record.fill(changes, [&](const Change& change, std::byte* entry) {
+    const auto [target, bytes] = change;
+    os::x86::copy_unseen(entry, file + target.start, target.length);
+    os::x86::copy_unseen(staged, bytes, target.length);
+    staged += target.length;
+  });
+  lane.staged_size = staged - lane.staged.data();
 
   std::size_t passed = 0;
   const std::byte* bytes = lane.staged.data();
@@ -150,13 +148,10 @@ void UndoEngine::write_first_record(Lane& lane, std::uint16_t flags, std::uint64
 void UndoEngine::write_overflow(Changes changes) {
   Lane& lane = *lanes_[0];
   for (std::uint64_t position = overflow_start(); !changes.empty();) {
-    lane.record.clear();
-    for (; !changes.empty() && lane.record.fits(changes[0].target.length);
-         changes = changes.subspan(1)) {
-      const Extent target = changes[0].target;
-      os::x86::copy_unseen(lane.record.add_entry(target), file_memory_.at(target.start),
-                           target.length);
-    }
+    changes =
+        changes.subspan(lane.record.fill(changes, [&](const Change& change, std::byte* entry) {
+          os::x86::copy_unseen(entry, file_memory_.at(change.target.start), change.target.length);
+        }));
     const std::uint16_t flags =
         RecordHeader::continuation | (changes.empty() ? RecordHeader::ends_commit : 0);
     const Bytes record =
@@ -171,7 +166,7 @@ void UndoEngine::write_directly(Changes changes) {
   std::byte* buffer = lanes_[0]->staged.data();
   for (const auto& [target, bytes] : changes) {
     os::x86::copy_unseen(buffer, bytes, target.length);
-    file_memory_.write_merging(target.start, {buffer, target.length});
+    file_memory_.write(target.start, {buffer, target.length});
   }
 }
 

@@ -22,22 +22,24 @@ class RecordBuilder {
   // Leaves the buffer alone, so that only the pages that records reach take memory.
   RecordBuilder() {}  // NOLINT(modernize-use-equals-default)
 
-  void clear() {
-    size_ = sizeof(RecordHeader);
+  // Starts a record with an entry for the `target` of as many items as fit, and returns how many.
+  template <class Item, class Copier>  // void(const Item&, std::byte* where its bytes go)
+  [[gnu::always_inline]] std::size_t fill(std::span<const Item> items, Copier copy) {
+    std::size_t size = sizeof(RecordHeader);
+    std::size_t count = 0;
+    for (; count < items.size(); ++count) {
+      const Item item = items[count];
+      const std::size_t end = size + entry_size(item.target.length);
+      if (end > sizeof(RecordHeader) + room) break;
+      const std::uint64_t target = Target::encode(item.target);
+      std::memcpy(&buffer_[size], &target, sizeof target);
+      if (item.target.length % word_size != 0) std::memset(&buffer_[end - word_size], 0, word_size);
+      copy(item, &buffer_[size + word_size]);
+      size = end;
+    }
+    size_ = size;
     samples_ = 0;
-  }
-
-  [[nodiscard]] bool fits(std::uint64_t length) const {
-    return size_ + entry_size(length) <= sizeof(RecordHeader) + room;
-  }
-
-  // Returns where the entry's bytes go.
-  std::byte* add_entry(Extent target) {
-    append(Target::encode(target));
-    std::byte* bytes = &buffer_[size_];
-    size_ += round_up(target.length, word_size);
-    std::memset(&buffer_[size_ - word_size], 0, word_size);
-    return bytes;
+    return count;
   }
 
   // Samples come after all entries.

@@ -1,19 +1,29 @@
 // Locks of the runtime's own: pthread's are among the calls that it stands in for.
 #pragma once
 
+#include <sys/single_threaded.h>
+
 #include <atomic>
 #include <cstdint>
 
 namespace snapshot::os {
 
+// A process that has never had a second thread can do without locked instructions, each of which
+// waits for all earlier stores and keeps later loads from starting.
+inline bool is_alone() { return __libc_single_threaded != 0; }
+
 class Mutex {
  public:
   void lock() {
+    if (is_alone() && state_.load(std::memory_order_relaxed) == unlocked) {
+      return state_.store(locked, std::memory_order_relaxed);
+    }
     std::uint32_t expected = unlocked;
     if (!state_.compare_exchange_strong(expected, locked, std::memory_order_acquire)) wait();
   }
 
   void unlock() {
+    if (is_alone()) return state_.store(unlocked, std::memory_order_release);
     if (state_.exchange(unlocked, std::memory_order_release) == contended) wake();
   }
 
@@ -34,7 +44,13 @@ void yield();
 // For short holds. It costs half of what a Mutex does.
 class SpinLock {
  public:
-  bool try_lock() { return !held_.exchange(true, std::memory_order_acquire); }
+  bool try_lock() {
+    if (!is_alone()) return !held_.exchange(true, std::memory_order_acquire);
+    const bool was_held = held_.load(std::memory_order_relaxed);
+    held_.store(true, std::memory_order_relaxed);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    return !was_held;
+  }
 
   void lock() {
     while (!try_lock()) yield();

@@ -10,18 +10,8 @@
 namespace snapshot::os {
 namespace {
 
-// From here up, libpmem's wider stores outweigh its call.
-constexpr std::size_t long_copy = 2 * kib;
-
-// Cuts `bytes`, bound for `offset`, into a part of a word, whole words, and a part of a word.
-template <class Part, class Whole>
-void by_words(std::uint64_t offset, Bytes bytes, Part part, Whole whole) {
-  const std::size_t head = std::min(bytes.size(), round_up(offset, word_size) - offset);
-  const std::size_t tail = head + round_down(bytes.size() - head, word_size);
-  if (head != 0) part(offset, bytes.first(head));
-  if (tail != head) whole(offset + head, bytes.subspan(head, tail - head));
-  if (tail != bytes.size()) part(offset + tail, bytes.subspan(tail));
-}
+// From here up, whole lines go past the cache.
+constexpr std::size_t long_copy = 512;
 
 }  // namespace
 
@@ -51,44 +41,22 @@ Status Pmem::cover(std::uint64_t length) {
 }
 
 void Pmem::write_any(std::uint64_t offset, Bytes bytes) const {
-  by_words(
-      offset, bytes,
-      [&](std::uint64_t at, Bytes part) {
-        x86::copy_unseen(target(at), part.data(), part.size());
-        pmem_flush(target(at), part.size());
-        probe::stored(target(at), part.size(), true);
-      },
-      [&](std::uint64_t at, Bytes words) { write_words(at, words); });
-}
-
-void Pmem::merge_any(std::uint64_t offset, Bytes bytes) const {
-  by_words(
-      offset, bytes,
-      [&](std::uint64_t at, Bytes part) {
-        const std::uint64_t start = round_down(at, word_size);
-        std::uint64_t word = load_word(target(start));
-        x86::copy_unseen(&mutable_bytes_of(word)[at - start], part.data(), part.size());
-        write_word(start, word);
-      },
-      [&](std::uint64_t at, Bytes words) { write_words(at, words); });
-}
-
-void Pmem::write_words(std::uint64_t offset, Bytes bytes) const {
-  std::byte* to = target(offset);
-  if (bytes.size() >= long_copy) {
-    pmem_memcpy(to, bytes.data(), bytes.size(), PMEM_F_MEM_NONTEMPORAL | PMEM_F_MEM_NODRAIN);
-  } else {
-    for (std::size_t at = 0; at < bytes.size();) {
-      if ((offset + at) % line_size == 0 && bytes.size() - at >= line_size) {
-        x86::stream_line(to + at, &bytes[at]);
-        at += line_size;
-      } else {
-        x86::stream_word(to + at, load_word(&bytes[at]));
-        at += word_size;
-      }
+  for (Extent rest = {offset, bytes.size()}; !rest.empty();) {
+    const bool is_long = rest.start % line_size == 0 && rest.length >= long_copy;
+    const Bytes part =
+        bytes.subspan(rest.start - offset,
+                      is_long ? round_down(rest.length, line_size) : rest.first(line_size).length);
+    if (is_long) {
+      pmem_memcpy(target(rest.start), part.data(), part.size(),
+                  PMEM_F_MEM_NONTEMPORAL | PMEM_F_MEM_NODRAIN);
+      probe::stored(target(rest.start), part.size(), true);
+    } else {
+      write_in_line(rest.start, part);
     }
+    rest = rest.from(rest.start + part.size());
   }
-  probe::stored(to, bytes.size(), true);
 }
+
+void Pmem::flush_line(const std::byte* line) { pmem_flush(line, 1); }
 
 }  // namespace snapshot::os

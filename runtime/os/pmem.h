@@ -37,17 +37,16 @@ class Pmem {
   [[nodiscard]] const std::byte* at(std::uint64_t offset) const { return target(offset); }
 
   // These are durable after this thread's next barrier, and change no other byte.
-  void write(std::uint64_t offset, Bytes bytes) const {
-    if (bytes.size() == word_size && offset % word_size == 0) [[likely]] {
-      write_word(offset, load_word(bytes.data()));
+  [[gnu::always_inline]] void write(std::uint64_t offset, Bytes bytes) const {
+    if ((offset % line_size) + bytes.size() <= line_size) [[likely]] {
+      write_in_line(offset, bytes);
     } else {
       write_any(offset, bytes);
     }
   }
 
   void write_word(std::uint64_t offset, std::uint64_t word) const {
-    x86::stream_word(target(offset), word);
-    probe::stored(target(offset), word_size, true);
+    write_in_line(offset, bytes_of(word));
   }
 
   // `offset` and the size are whole lines.
@@ -56,16 +55,6 @@ class Pmem {
       x86::stream_line(target(offset + at), &bytes[at]);
     }
     probe::stored(target(offset), bytes.size(), true);
-  }
-
-  // Like write, but it may write back the neighbouring bytes of a word, which is faster. No other
-  // thread may be writing those.
-  void write_merging(std::uint64_t offset, Bytes bytes) const {
-    if ((offset | bytes.size()) % word_size == 0) [[likely]] {
-      write(offset, bytes);
-    } else {
-      merge_any(offset, bytes);
-    }
   }
 
   // Costs nothing and survives a kill, but no barrier makes it durable.
@@ -86,12 +75,20 @@ class Pmem {
     return pointer_to(range_.start + offset);
   }
 
+  // The commit has just read the line, and may well again, so it is best left in the cache.
+  [[gnu::always_inline]] void write_in_line(std::uint64_t offset, Bytes bytes) const {
+    std::byte* to = target(offset);
+    x86::copy_unseen(to, bytes.data(), bytes.size());
+    has_write_back_ ? x86::write_back(to) : flush_line(to);
+    probe::stored(to, bytes.size(), true);
+  }
+
   void write_any(std::uint64_t offset, Bytes bytes) const;
-  void merge_any(std::uint64_t offset, Bytes bytes) const;
-  void write_words(std::uint64_t offset, Bytes bytes) const;
+  static void flush_line(const std::byte* line);
 
   const File& file_;
   Medium medium_;
+  bool has_write_back_ = x86::has_write_back();
   Extent range_;
 };
 

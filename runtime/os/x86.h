@@ -1,39 +1,16 @@
 // All that is particular to x86-64.
 #pragma once
 
+#include <cpuid.h>
 #include <emmintrin.h>
 
+#include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
 #include "base/extent.h"
 #include "os/probe.h"
-
-// Defines `name` as a function that keeps every general register (LLVM's preserve_most) round a
-// call to the ordinary function `target`. Nine pushes also align the stack.
-#define SNAPSHOT_DEFINE_PRESERVING(name, target)            \
-  asm(".pushsection .text\n"                                \
-      ".p2align 4\n"                                        \
-      ".globl " #name                                       \
-      "\n"                                                  \
-      ".type " #name ", @function\n" #name                  \
-      ":\n"                                                 \
-      ".cfi_startproc\n"                                    \
-      ".irp r, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11\n" \
-      "push %\\r\n"                                         \
-      ".cfi_adjust_cfa_offset 8\n"                          \
-      ".endr\n"                                             \
-      "call " #target                                       \
-      "\n"                                                  \
-      ".irp r, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax\n" \
-      "pop %\\r\n"                                          \
-      ".cfi_adjust_cfa_offset -8\n"                         \
-      ".endr\n"                                             \
-      "ret\n"                                               \
-      ".cfi_endproc\n"                                      \
-      ".size " #name ", . - " #name                         \
-      "\n"                                                  \
-      ".popsection")
 
 namespace snapshot::os::x86 {
 
@@ -53,11 +30,17 @@ inline void pause() { _mm_pause(); }
 
 inline void fence() { _mm_sfence(); }
 
-// Non-temporal stores go past the caches. `to` is aligned to what is stored.
-inline void stream_word(std::byte* to, std::uint64_t word) {
-  _mm_stream_si64(reinterpret_cast<long long*>(to), static_cast<long long>(word));
+inline bool has_write_back() {
+  unsigned unused = 0;
+  unsigned features = 0;
+  return __get_cpuid_count(7, 0, &unused, &features, &unused, &unused) != 0 &&
+         (features & bit_CLWB) != 0;
 }
 
+// Sends a line on its way to memory, and may keep it in the cache too.
+inline void write_back(const std::byte* line) { asm volatile("clwb %0" : : "m"(*line) : "memory"); }
+
+// Non-temporal stores go past the caches. `to` is aligned to what is stored.
 inline void stream_line(std::byte* to, const std::byte* from) {
   for (std::size_t at = 0; at < line_size; at += sizeof(__m128i)) {
     _mm_stream_si128(reinterpret_cast<__m128i*>(to + at),
@@ -87,13 +70,7 @@ template <class Unit>
   asm volatile("");  // Or the compiler turns a loop of these into a call to memcpy.
 }
 
-// A copy that no wrapper marks and no sanitizer sees. It is for the working copy, which the runtime
-// restores without a mark, and reads while other threads store to it.
-inline void copy_unseen(std::byte* to, const std::byte* from, std::size_t length) {
-  if (length == word_size) [[likely]] {
-    move<std::uint64_t>(to, from);
-    return;
-  }
+[[gnu::noinline]] inline void copy_any(std::byte* to, const std::byte* from, std::size_t length) {
   if (length >= 16 * line_size && address_of(from) % word_size == 0) {
     asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(length) : : "memory");
     return;
@@ -116,4 +93,88 @@ inline void copy_unseen(std::byte* to, const std::byte* from, std::size_t length
   step(std::uint8_t{}, true);
 }
 
+// A copy that no wrapper marks and no sanitizer sees. It is for the working copy, which the runtime
+// restores without a mark, and reads while other threads store to it.
+[[gnu::always_inline]] inline void copy_unseen(std::byte* to, const std::byte* from,
+                                               std::size_t length) {
+  if (length == word_size) [[likely]] {
+    move<std::uint64_t>(to, from);
+  } else if (length <= line_size && (address_of(from) | length) % word_size == 0) {
+    for (std::size_t at = 0; at < length; at += word_size) move<std::uint64_t>(to + at, from + at);
+  } else {
+    copy_any(to, from, length);
+  }
+}
+
+// The first step of a mark, and what it works on. While a program's store waits for its cache line,
+// the stores behind it fill the processor's queue, and then the next miss cannot overlap with it.
+// So this makes only four, where a compiled function that keeps every register makes fifteen.
+
+struct MarkRing {
+  static constexpr std::uint64_t size = 1024;
+  struct Mark {
+    std::uint64_t offset;
+    std::uint64_t length;
+  };
+
+  MarkRing() {
+  }  // NOLINT(modernize-use-equals-default): only the pages that marks reach take memory
+
+  std::atomic<std::uint64_t> head = 0;
+  std::atomic<std::uint64_t> tail = 0;
+  alignas(line_size) std::array<Mark, size> marks;
+};
+
+// The addresses that a thread last stored to.
+struct MarkCursor {
+  std::uint64_t version = 0;  // The rest holds while this is current.
+  Extent range;
+  std::uint64_t offset = 0;     // Of range.start.
+  std::uint64_t old_bytes = 0;  // This plus a mark's offset is prefetched.
+  MarkRing* ring = nullptr;     // Null if they are not managed.
+  bool is_busy = false;  // While this or a ring's head is in use, for a signal handler to see.
+};
+
+static_assert(offsetof(MarkRing, marks) == 64 && offsetof(MarkCursor, is_busy) == 48);
+
 }  // namespace snapshot::os::x86
+
+// Defines void name(address, length), which keeps the general registers as LLVM's preserve_most
+// does. It appends to the ring of the thread-local `cursor`. If that is busy, is older than
+// `version`, does not cover the bytes or has a ring that is half full, it calls the ordinary
+// function `slowly`.
+// clang-format off
+#define SNAPSHOT_DEFINE_MARK(name, cursor, version, slowly)                                \
+  asm(".pushsection .text\n"                                                               \
+      ".p2align 5\n"                                                                       \
+      ".globl " #name "; .type " #name ", @function\n"                                     \
+      #name ": .cfi_startproc\n"                                                           \
+      "  mov " #cursor "@gottpoff(%rip), %r11\n"                                           \
+      "  cmpb $0, %fs:48(%r11); jne 3f\n"                                                  \
+      "  movb $1, %fs:48(%r11)\n"                                                          \
+      "  movq %rax, %xmm0; movq %rcx, %xmm1\n"                                             \
+      "  mov " #version "(%rip), %rax; cmp %fs:(%r11), %rax; jne 2f\n"                     \
+      "  mov %rdi, %rax; sub %fs:8(%r11), %rax\n"             /* how far into the range */ \
+      "  mov %fs:16(%r11), %rcx; sub %rax, %rcx; jb 2f\n"     /* what is left of it */     \
+      "  cmp %rsi, %rcx; jb 2f\n"                                                          \
+      "  test %rsi, %rsi; jz 1f\n"                                                         \
+      "  add %fs:24(%r11), %rax\n"                                                         \
+      "  mov %fs:32(%r11), %rcx; prefetcht0 (%rcx, %rax)\n"                                \
+      "  movq %rax, %xmm2; movq %rsi, %xmm3; punpcklqdq %xmm3, %xmm2\n"                    \
+      "  mov %fs:40(%r11), %rcx; test %rcx, %rcx; jz 1f\n"                                 \
+      "  mov (%rcx), %rax; sub 8(%rcx), %rax; cmp $512, %rax; jae 2f\n"                    \
+      "  mov (%rcx), %eax; and $1023, %eax; shl $4, %eax\n"                                \
+      "  movups %xmm2, 64(%rcx, %rax); incq (%rcx)\n"                                      \
+      "1: movb $0, %fs:48(%r11); movq %xmm0, %rax; movq %xmm1, %rcx; ret\n"                \
+      "2: movb $0, %fs:48(%r11); movq %xmm0, %rax; movq %xmm1, %rcx\n"                     \
+      "3: .irp r, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11\n" /* nine align the stack */  \
+      "  push %\\r; .cfi_adjust_cfa_offset 8\n"                                            \
+      "  .endr\n"                                                                          \
+      "  call " #slowly "\n"                                                               \
+      "  .irp r, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax\n"                              \
+      "  pop %\\r; .cfi_adjust_cfa_offset -8\n"                                            \
+      "  .endr\n"                                                                          \
+      "  ret; .cfi_endproc\n"                                                              \
+      ".size " #name ", . - " #name "\n"                                                   \
+      ".popsection")
+// clang-format on

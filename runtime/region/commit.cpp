@@ -102,8 +102,8 @@ Status Region::gather(Search search) {
 
 // Bytes past `length` are left out, and so are pages that have no address, since they are
 // unchanged.
-Status Region::list_changes(const track::DirtySet& set, std::uint64_t length,
-                            ChangeList& changes) const {
+[[gnu::flatten]] Status Region::list_changes(const track::DirtySet& set, std::uint64_t length,
+                                             ChangeList& changes) const {
   changes.clear();
   Status status;
   Span span;

@@ -21,7 +21,7 @@ Status Region::resize(std::uint64_t length) {
   } else if (length > length_) {
     const Extent stale = Extent::between(length_, round_up(engine_->real_length(), page_size));
     TRY(engine_->resize(length));
-    tracker_.old_bytes = engine_->mapped_file();
+    tracker_.set_old_bytes(engine_->mapped_file());
     const Status status = zero(stale.within({0, round_up(length, page_size)}));
     if (!status.is_ok()) best_effort(engine_->resize(length_));  // The first failure counts.
     TRY(status);

@@ -39,7 +39,7 @@ Status Region::start(int fd, const Path& path, bool is_instrumented, bool is_new
   memory_budget_ = memory_budget();
   tracking_ = settings.tracking;
   tracker_.heeds_escapes = tracking_ == Tracking::automatic || tracking_ == Tracking::verify;
-  tracker_.old_bytes = engine_->mapped_file();
+  tracker_.set_old_bytes(engine_->mapped_file());
   if (!is_instrumented) track_pages();
   best_effort(page_watcher->open());  // Without it, scans compare every page.
   announce();

@@ -152,7 +152,7 @@ Status Structure::end_region(Held& held, const void* caller) const {
   const Status status = held->report(held->end(Ending::last_close, caller));
   if (!status.is_ok()) close_has_failed = true;
   slot.set_id({});
-  slot.old_bytes = nullptr;
+  slot.set_old_bytes(nullptr);
   slot.region.reset();
   if (!slot.is_inherited) slot.reset();
   --region_count;
@@ -195,7 +195,7 @@ void after_fork_in_child() {
   close_has_failed = false;
   page_watcher->close();  // Its descriptors are about the parent.
   track::this_thread.lanes = nullptr;
-  track::this_thread.version = 0;
+  track::this_thread.cursor.version = 0;
   for_each_slot([](Slot& slot) {
     slot.is_inherited = true;
     if (slot.region) slot.region->become_inherited();

@@ -79,7 +79,7 @@ void update_granules(Extent range) {
 
 }  // namespace
 
-View find(std::uint64_t address) {
+[[gnu::flatten]] View find(std::uint64_t address) {
   for (;; os::yield()) {
     const std::uint64_t before = version;
     const View view = find_unguarded(address);

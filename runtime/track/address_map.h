@@ -32,7 +32,7 @@ struct View {
 namespace address_map {
 
 // Differs after every change, and is odd during one.
-[[gnu::visibility("hidden")]] extern std::atomic<std::uint64_t> version;
+[[gnu::visibility("hidden")]] extern std::atomic<std::uint64_t> version asm("snapshot_map_version");
 
 View find(std::uint64_t address);
 bool overlaps(Extent range);

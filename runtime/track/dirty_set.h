@@ -15,7 +15,7 @@ class DirtySet {
  public:
   [[nodiscard]] bool empty() const { return lines_.empty() && pages_.empty(); }
 
-  Status add(Extent extent) {
+  [[gnu::always_inline]] Status add(Extent extent) {
     if ((extent.start % line_size) + extent.length <= line_size) [[likely]] {
       return add_to_line(extent.start / line_size,
                          bit_run(extent.start % line_size, extent.length));
@@ -24,7 +24,7 @@ class DirtySet {
   }
 
   // `bytes` has a bit for each byte of the line.
-  Status add_to_line(std::uint64_t line, std::uint64_t bytes) {
+  [[gnu::always_inline]] Status add_to_line(std::uint64_t line, std::uint64_t bytes) {
     if (has_whole(line)) return Status::ok();
     std::uint64_t* held = lines_.find_or_add(line);
     if (held == nullptr) [[unlikely]] {

@@ -2,7 +2,6 @@
 // whoever holds the lock takes them out.
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -12,6 +11,7 @@
 #include "base/vector.h"
 #include "engine/changes.h"
 #include "os/mutex.h"
+#include "os/x86.h"
 #include "track/dirty_set.h"
 
 namespace snapshot::track {
@@ -26,17 +26,16 @@ enum Doubt : std::uint8_t {
 
 class Lane {
  public:
-  // Leaves the ring alone, so that only the pages that marks reach take memory.
   explicit Lane(Tracker& tracker) : tracker(tracker) {}
 
   // For its thread, which must not interrupt itself here. Fails if the ring is `most` marks full.
   bool append(Extent mark, std::uint64_t most = ring_size / 2) {
-    const std::uint64_t head = head_.load(std::memory_order_relaxed);
-    if (head - tail_.load(std::memory_order_acquire) >= most) [[unlikely]] {
+    const std::uint64_t head = ring.head.load(std::memory_order_relaxed);
+    if (head - ring.tail.load(std::memory_order_acquire) >= most) [[unlikely]] {
       return false;
     }
-    ring_[head % ring_size] = {mark.start, mark.length};
-    head_.store(head + 1, std::memory_order_release);
+    ring.marks[head % ring_size] = {mark.start, mark.length};
+    ring.head.store(head + 1, std::memory_order_release);
     return true;
   }
 
@@ -51,7 +50,7 @@ class Lane {
 
   // Any thread may ask. If so, all that was marked before has been taken out.
   [[nodiscard]] bool is_empty() const {
-    return tail_.load(std::memory_order_acquire) == head_.load(std::memory_order_acquire) &&
+    return ring.tail.load(std::memory_order_acquire) == ring.head.load(std::memory_order_acquire) &&
            !has_folded_.load(std::memory_order_acquire);
   }
 
@@ -75,30 +74,24 @@ class Lane {
   Lane* next_of_file = nullptr;
   Lane* next_of_thread = nullptr;
 
- private:
-  static constexpr std::uint64_t ring_size = 1024;
+  os::x86::MarkRing ring;
 
-  struct Mark {
-    std::uint64_t offset;
-    std::uint64_t length;
-  };
+ private:
+  static constexpr std::uint64_t ring_size = os::x86::MarkRing::size;
 
   Status drain(DirtySet& set);
 
-  std::atomic<std::uint64_t> head_ = 0;
-  std::atomic<std::uint64_t> tail_ = 0;
   std::atomic<unsigned> doubts_ = 0;
   std::atomic<bool> has_folded_ = false;
   DirtySet folded_;
-  alignas(line_size) std::array<Mark, ring_size> ring_;
 };
 
 inline Status Lane::drain(DirtySet& set) {
-  const std::uint64_t head = head_.load(std::memory_order_acquire);
-  for (std::uint64_t at = tail_.load(std::memory_order_relaxed); at != head; ++at) {
-    TRY(set.add({ring_[at % ring_size].offset, ring_[at % ring_size].length}));
+  const std::uint64_t head = ring.head.load(std::memory_order_acquire);
+  for (std::uint64_t at = ring.tail.load(std::memory_order_relaxed); at != head; ++at) {
+    TRY(set.add({ring.marks[at % ring_size].offset, ring.marks[at % ring_size].length}));
   }
-  tail_.store(head, std::memory_order_release);
+  ring.tail.store(head, std::memory_order_release);
   return Status::ok();
 }
 
@@ -119,7 +112,7 @@ inline Status Lane::move_to(DirtySet& set) {
 
 inline void Lane::clear() {
   folded_.clear();
-  tail_.store(head_.load(std::memory_order_acquire), std::memory_order_release);
+  ring.tail.store(ring.head.load(std::memory_order_acquire), std::memory_order_release);
   has_folded_.store(false, std::memory_order_release);
 }
 

@@ -8,6 +8,9 @@
 #include "os/process.h"
 
 namespace snapshot::track {
+
+[[gnu::tls_model("initial-exec")]] constinit thread_local ThreadState this_thread;
+
 namespace {
 
 pthread_key_t thread_end;
@@ -16,24 +19,24 @@ pthread_key_t thread_end;
 void release_lanes(void* /*unused*/) {
   const os::SignalBlock block;
   ThreadState& thread = this_thread;
-  thread.version = 0;
+  thread.cursor.version = 0;
   while (Lane* lane = thread.lanes) {
     thread.lanes = lane->next_of_thread;
     lane->tracker.release_lane(*lane);
   }
 }
 
-// Sets is_marking while it lives.
+// Keeps the cursor busy while it lives.
 class Marking {
  public:
-  Marking() : is_nested_(std::exchange(this_thread.is_marking, true)) {
+  Marking() : is_nested_(std::exchange(this_thread.cursor.is_busy, true)) {
     std::atomic_signal_fence(std::memory_order_seq_cst);
   }
   Marking(const Marking&) = delete;
   Marking& operator=(const Marking&) = delete;
   ~Marking() {
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    this_thread.is_marking = is_nested_;
+    this_thread.cursor.is_busy = is_nested_;
   }
 
   // If so, this is a signal handler, and the ring and the cached view belong to what it
@@ -55,6 +58,18 @@ bool fold_with(Lane& lane, Extent extent) {
   const bool is_done = lane.fold().is_ok() && lane.folded().add(extent).is_ok();
   lane.lock.unlock();
   return is_done;
+}
+
+void aim_cursor(std::uint64_t version, const View& view, Lane* lane) {
+  const std::byte* old = lane != nullptr ? lane->tracker.old_bytes() : nullptr;
+  this_thread.cursor = {
+      .version = version,
+      .range = view.range,
+      .offset = view.offset,
+      // With nothing to prefetch, it is the line that was just written.
+      .old_bytes = old != nullptr ? address_of(old) : view.range.start - view.offset,
+      .ring = lane != nullptr ? &lane->ring : nullptr,
+      .is_busy = true};
 }
 
 void add_mark(const Marking& marking, Tracker& tracker, Lane* lane, Extent extent) {
@@ -92,24 +107,23 @@ void mark_in_file(Tracker& tracker, Extent extent) {
   if (!extent.empty()) add_mark(marking, tracker, own_lane(tracker), extent);
 }
 
-void mark_slowly(Extent range) {
+extern "C" [[gnu::used]] void snapshot_mark_slowly(std::uint64_t address, std::uint64_t length) {
   const Marking marking;
-  ThreadState& thread = this_thread;
-  for (range = Extent::between(range.start, range.end()); !range.empty();) {
+  for (Extent range = Extent::between(address, address + length); !range.empty();) {
     const std::uint64_t version = address_map::version;
     const View view = address_map::find(range.start);
     Lane* lane = view.tracker != nullptr ? own_lane(*view.tracker) : nullptr;
     if (!marking.is_nested() && (lane != nullptr || view.tracker == nullptr)) {
-      thread.version = version;
-      thread.range = view.range;
-      thread.to_offset = view.offset_of(0);
-      thread.lane = lane;
+      aim_cursor(version, view, lane);
     }
     if (view.tracker != nullptr)
       add_mark(marking, *view.tracker, lane, view.within(range).in_file());
     range = range.from(view.range.end());
   }
 }
+
+SNAPSHOT_DEFINE_MARK(__snapshot_store, snapshot_this_thread, snapshot_map_version,
+                     snapshot_mark_slowly);
 
 std::uint64_t announce(Extent range) {
   const View view = address_map::find(range.start).within(range);

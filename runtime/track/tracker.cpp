@@ -4,6 +4,7 @@
 
 #include "base/heap.h"
 #include "log/format.h"
+#include "track/address_map.h"
 
 namespace snapshot::track {
 
@@ -58,8 +59,11 @@ void Tracker::wait_for_lanes() {
   }
 }
 
+void Tracker::set_old_bytes(const std::byte* bytes) {
+  if (old_bytes_.exchange(bytes) != bytes) address_map::version += 2;  // Threads keep copies.
+}
+
 void Tracker::reset() {
-  old_bytes = nullptr;
   for (Lane* lane = first(); lane != nullptr; lane = lane->next_of_file) {
     const std::lock_guard lock(lane->lock);
     lane->clear();

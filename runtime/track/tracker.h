@@ -40,14 +40,17 @@ class Tracker {
 
   // Whether an escaped pointer costs the next commit a page scan.
   std::atomic<bool> heeds_escapes = false;
+
   // Where a commit will read a marked byte's old value, less its offset; or null.
-  std::atomic<const std::byte*> old_bytes = nullptr;
+  [[nodiscard]] const std::byte* old_bytes() const { return old_bytes_; }
+  void set_old_bytes(const std::byte* bytes);
 
  private:
   [[nodiscard]] Lane* first() const { return lanes_.load(std::memory_order_acquire); }
 
   // New lanes go in front, so the orphans come last: a mark that moves there is not passed by.
   std::atomic<Lane*> lanes_ = &orphans_;
+  std::atomic<const std::byte*> old_bytes_ = nullptr;
   Lane orphans_;
 };
 
