@@ -83,16 +83,17 @@ Status Region::commit_in_lane(track::Lane& lane, bool& is_done) {
 
 // Puts in dirty_ all that was written since the last commit.
 Status Region::gather(Search search) {
+  // Marks before doubts: an announced write whose mark is lost shows as the one, then as the other.
+  TRY(tracker_.collect(dirty_));
   doubts_ |= tracker_.take_doubts();
   const bool must_scan = doubts_ != 0 || tracking_ == Tracking::pages;
   if (!must_scan && tracking_ != Tracking::verify && search != Search::audit) [[likely]] {
-    return tracker_.collect(dirty_);
+    return Status::ok();
   }
-  // The scan comes first, so that the marks of most stores that it sees are there by the end.
   const bool is_excused = tracking_ == Tracking::verify ? (doubts_ & track::lost) != 0 : must_scan;
   const bool checks_marks = !is_excused && search != Search::without_report;
   TRY(compare_pages(must_scan ? Search::as_tracked : search, checks_marks));
-  TRY(tracker_.collect(dirty_));
+  TRY(tracker_.collect(dirty_));  // By now most stores that the scan saw have their marks.
   if (checks_marks) TRY(note_unmarked());
   TRY(weigh_unmarked());
   TRY(dirty_.take(differing_));

@@ -42,9 +42,8 @@ class Lane {
   // The same, using the half that is kept for when the lock cannot be had.
   bool append_to_reserve(Extent mark) { return append(mark, ring_size); }
 
-  void doubt(Doubt why) {
-    if ((doubts_.load(std::memory_order_relaxed) & why) == 0) doubts_.fetch_or(why);
-  }
+  // Even if the bit is set: a commit may be taking it, and must then see the writes before this.
+  void doubt(Doubt why) { doubts_.fetch_or(why); }
   [[nodiscard]] unsigned doubts() const { return doubts_.load(std::memory_order_acquire); }
   unsigned take_doubts() { return doubts() == 0 ? 0 : doubts_.exchange(0); }
 

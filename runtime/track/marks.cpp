@@ -97,6 +97,7 @@ Lane* own_lane(Tracker& tracker) {
   if (Lane* lane = existing_lane(tracker)) return lane;  // A handler came first.
   Lane* lane = tracker.claim_lane();
   if (lane == nullptr) return nullptr;
+  if (tracker.has_lost_marks()) lane->doubt(lost);  // They may be this thread's.
   lane->next_of_thread = std::exchange(this_thread.lanes, lane);
   pthread_setspecific(thread_end, lane);
   return lane;

@@ -25,6 +25,8 @@ class Tracker {
   // For a mark that has no lane to go to.
   void doubt(Doubt why) { orphans_.doubt(why); }
 
+  [[nodiscard]] bool has_lost_marks() const { return (orphans_.doubts() & lost) != 0; }
+
   // The rest is for one thread at a time.
 
   // Call this before the page scan that it may call for.
