@@ -37,10 +37,10 @@ std::optional<Status> with_names(Found found, FunctionRef<Status(Held&)> action)
   if (!found) return std::nullopt;
   TRY(region::check_not_inside());
   const region::Structure structure;
-  return with_file(found, [&](Held& held) {
-    held.slot().wait_for_flushes();
-    return action(held);
-  });
+  Held held(*found.slot);
+  if (!found.slot->is_for(found.id)) return std::nullopt;
+  found.slot->wait_for_flushes();
+  return held->report(action(held));
 }
 
 // Commits that could not be found after a crash must not seem to succeed.

@@ -34,7 +34,7 @@ Status Storage::open(int fd, const Path& path) {
     return Status::refused(ESTALE, Subject::file, "no longer has this name; open it again");
   }
   TRY(log_.file().take_access_from(info));
-  TRY(set_forwarding());
+  TRY(set_forwarding(log_path()));
   if (!has_forwarding_ && info.st_nlink > 1) return cannot_forward;
   quieten_descriptors();
   return Status::ok();
@@ -52,8 +52,8 @@ Status Storage::create_log() {
   return status;
 }
 
-Status Storage::set_forwarding() {
-  const Status status = file_.set_attribute(log::forwarding_attribute, log_path().view());
+Status Storage::set_forwarding(const Path& log) {
+  const Status status = file_.set_attribute(log::forwarding_attribute, log.view());
   has_forwarding_ = status.is_ok();
   return status.code() == EIO ? status : Status::ok();
 }
@@ -135,13 +135,15 @@ Status Storage::follow_unlink() {
   return move_to(std::move(place), std::move(log_name));
 }
 
+// The attribute durably leads to the log's new name before the old one goes, since the file may
+// have another name, or get its old one back in a power cut.
 Status Storage::move_to(os::Place&& place, os::Place&& log_name) {
   place_ = std::move(place);
-  const Status status = log_.keep_only(std::move(log_name));
+  Status status = set_forwarding(log_name.path());
+  if (status.is_ok()) status = file_.sync_all();
+  const Status removal = log_.keep_only(std::move(log_name));
   quieten_descriptors();
-  TRY(set_forwarding());
-  TRY(status);
-  return file_.sync_all();
+  return status.is_ok() ? removal : status;
 }
 
 Status Storage::vacate(int fd) {

@@ -42,7 +42,7 @@ class Storage {
  private:
   Status create_log();
   Status move_to(os::Place&& place, os::Place&& log_name);
-  Status set_forwarding();
+  Status set_forwarding(const Path& log);
   void quieten_descriptors();
 
   os::Place place_;
