@@ -25,7 +25,7 @@ inline constexpr std::array<std::uint64_t, 2> function_prefix = {0xccccccccccccc
                                                                  0x31544f4853504e53};
 
 // A write of at least this many bytes is worth a call to __snapshot_will_write.
-inline constexpr std::size_t long_write = std::size_t{64} << 10;
+inline constexpr std::size_t long_write = std::size_t{256} << 10;
 
 }  // namespace snapshot::abi
 

@@ -12,6 +12,7 @@
 #include "os/memory.h"
 #include "os/process.h"
 #include "os/x86.h"
+#include "region/registry.h"
 #include "region/report.h"
 #include "region/settings.h"
 #include "track/marks.h"
@@ -30,6 +31,22 @@ bool marks_its_stores(const void* callee) {
     return false;
   }
   return before[0] == abi::function_prefix[1] || before[1] == abi::function_prefix[1];
+}
+
+// Copying pages in one call saves their faults, but to pass over one that is already private costs
+// a third of writing it. Whatever fails here is done at a fault instead.
+void copy_ahead(Extent pages) {
+  const region::Inside inside;
+  const auto copy_up_to = [&](std::uint64_t end) {
+    if (end > pages.start)
+      best_effort(os::advise(Extent::between(pages.start, end), MADV_POPULATE_WRITE));
+  };
+  best_effort(region::page_watcher->for_each_private(pages, [&](Extent run) {
+    copy_up_to(run.start);
+    pages = pages.from(run.end());
+    return Status::ok();
+  }));
+  copy_up_to(pages.end());
 }
 
 void name_callee_once(const void* callee, const char* name) {
@@ -69,8 +86,10 @@ void __snapshot_will_write(const void* address, std::size_t length) noexcept {
   const track::View view = track::address_map::find(range.start).within(range);
   const Extent pages = Extent::between(round_up(view.range.start, page_size),
                                        round_down(view.range.end(), page_size));
-  if (view.tracker == nullptr || pages.empty()) return;
-  best_effort(os::advise(pages, MADV_POPULATE_WRITE));  // Or each page is copied at its fault.
+  // A signal handler may have interrupted the page watcher.
+  if (view.tracker != nullptr && !pages.empty() && !track::this_thread.is_inside) {
+    api::copy_ahead(pages);
+  }
 }
 
 int __snapshot_escape(const void* pointer, const void* callee, const char* name) noexcept {

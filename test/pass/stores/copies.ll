@@ -2,7 +2,7 @@
 ; RUN: %instrument %s | %check
 
 ; CHECK-LABEL: @any_length(
-; CHECK: icmp uge i64 %n, 65536
+; CHECK: icmp uge i64 %n, 262144
 ; CHECK: call {{.*}}@__snapshot_will_write(ptr %to, i64 %n)
 ; CHECK: call void @llvm.memmove
 ; CHECK: call {{.*}}@__snapshot_store(ptr %to, i64 %n)
