@@ -34,9 +34,10 @@ std::string find_renamed(const fs::path& log_name, const std::string& otherwise)
 }
 
 std::string file_meant_by(const std::string& name) {
-  if (!name.ends_with(log::suffix) || is_there(name + std::string(log::suffix))) return name;
-  const std::string file = name.substr(0, name.size() - log::suffix.size());
-  return is_there(file) ? file : find_renamed(name, file);
+  const std::string suffix(log::suffix);
+  const bool is_log = name.ends_with(suffix) && !is_there(name + suffix);
+  const std::string file = is_log ? name.substr(0, name.size() - suffix.size()) : name;
+  return is_there(file) || !is_there(file + suffix) ? file : find_renamed(file + suffix, file);
 }
 
 }  // namespace

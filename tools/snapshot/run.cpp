@@ -58,7 +58,7 @@ void detach(FunctionRef<void()> job) {
 }
 
 bool is_under_crashtest() {
-  const char* observer = std::getenv(os::observer_variable.data());
+  const char* observer = std::getenv(std::string(os::observer_variable).c_str());
   return observer != nullptr && std::string_view(observer).starts_with(crashtest_socket_prefix);
 }
 

@@ -1,0 +1,7 @@
+snapshot_add_pytest(
+  test_crashtest.py
+  test_inspect.py
+  test_messages.py
+  test_recover.py
+  test_run.py
+  test_usage.py)
