@@ -10,7 +10,7 @@ from command import snapshot
 
 from support.build import SOURCE
 
-FOLDERS = ["runtime", "wrappers", "tools"]
+SOURCES = ["runtime/**/*", "wrappers/**/*", "tools/**/*", "pass/Plugin.cpp"]
 # Their strings are results, which docs/command.md explains, or instructions.
 SILENT_FILES = ["tools/snapshot/inspect.cpp", "tools/snapshot/forecast.cpp", "runtime/os/x86.h"]
 
@@ -20,6 +20,7 @@ TOKEN = re.compile(
         [
             r"//[^\n]*",
             r"/\*.*?\*/",
+            r'"#define [^"]*"',
             r"static_assert\(.*?\);",
             r"\basm\b.*?\);",
             r'R"\(.*?\)"',
@@ -38,7 +39,7 @@ def phrases_in(code):
         text = "".join(part[1:-1] for part in re.findall(STRING, token["strings"] or ""))
         for phrase in BREAK.split(text):
             if re.search(r"[a-z]{2} \w|\w [a-z]{2}", phrase):
-                yield plain(phrase).strip(" :;,()")
+                yield plain(phrase).removeprefix("snapshot:").strip(" :;,()")
 
 
 def plain(text):
@@ -47,11 +48,12 @@ def plain(text):
 
 def missing_from(manual):
     verbs = [], ["inspect"], ["recover"], ["run"], ["crashtest"]
-    known = plain(manual + "".join(snapshot(*verb, "--help").stdout for verb in verbs))
+    helps = "".join(snapshot(*verb, "--help").stdout for verb in verbs)
+    known = plain(manual + helps)
     return {
         phrase: path.name
-        for folder in FOLDERS
-        for path in (SOURCE / folder).rglob("*")
+        for pattern in SOURCES
+        for path in SOURCE.glob(pattern)
         if path.suffix in {".c", ".cpp", ".h", ".def"}
         and str(path.relative_to(SOURCE)) not in SILENT_FILES
         for phrase in phrases_in(path.read_text())

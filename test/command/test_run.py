@@ -52,7 +52,7 @@ def test_any_name_works_for_the_file_and_for_the_folder(name, pmem_folder):
 
 @pytest.mark.parametrize(
     "paths",
-    [["--path", "*.db"], ["--path", "x", "./d[a-z]ta.d?"], ["-p", "sub/../data.db", "-p", "x"]],
+    [["--path", "*.db"], ["--path", "."], ["--path", "x", "./d[a-z]ta.d?"], ["-p", "sub/../data.db", "-p", "x"]],
 )
 def test_relative_globs_hold_for_a_child_in_another_folder(paths, pmem_folder):
     (here := pmem_folder / "[odd]: *").mkdir()

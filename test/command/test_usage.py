@@ -65,7 +65,6 @@ def test_the_man_pages_format_without_warnings(page):
         ("run --path '' -- true", "empty"),
         ("run --path data true", "put --"),
         ("run --path data --", "PROGRAM"),
-        ("run --path . -- true", "--path './*'"),
         ("run --path data -- ./absent", "cannot run ./absent: No such file"),
         ("run --path data -- ./data", "cannot run ./data: Permission denied"),
         ("crashtest -- true", "--check"),

@@ -36,8 +36,8 @@ class Crashtest {
   std::optional<Ending> follow_program();
   bool passes(const Notice& commit);
   void report(const Notice& commit, const Fault& fault);
-  void report_missed_writes(const Notice& notice);
-  [[nodiscard]] std::string origin_of(const Notice& notice) const;
+  void report_missed_writes(const Notice& commit);
+  [[nodiscard]] std::string origin_of(const Notice& commit) const;
   [[nodiscard]] std::string score() const;
   [[nodiscard]] int conclude(Ending ending) const;
 
@@ -52,6 +52,7 @@ class Crashtest {
   std::uint64_t commits_ = 0;
   std::uint64_t passed_ = 0;
   bool has_missed_writes_ = false;
+  std::string missed_in_;  // The first such file, until its next commit has shown where.
 };
 
 Variables Crashtest::variables() const {
@@ -78,9 +79,10 @@ std::optional<Ending> Crashtest::follow_program() {
         notice->subscribe();
         break;
       case Kind::missed:
-        report_missed_writes(*notice);
+        if (!std::exchange(has_missed_writes_, true)) missed_in_ = notice->path();
         break;
       case Kind::committed:
+        if (notice->path() == missed_in_) report_missed_writes(*notice);
         if (!passes(*notice)) return std::nullopt;
         progress_.update(score() + " so far");
         break;
@@ -120,15 +122,15 @@ void Crashtest::report(const Notice& commit, const Fault& fault) {
 }
 
 // The runtime has just named the offsets.
-void Crashtest::report_missed_writes(const Notice& notice) {
-  if (std::exchange(has_missed_writes_, true)) return;
+void Crashtest::report_missed_writes(const Notice& commit) {
+  missed_in_.clear();
   progress_.clear();
-  say(notice.path() + ": tracking missed writes before the commit made " + origin_of(notice));
+  say(commit.path() + ": tracking missed writes before the commit made " + origin_of(commit));
 }
 
-std::string Crashtest::origin_of(const Notice& notice) const {
-  if (notice.event.caller == 0) return "as the program ended";
-  return "at " + place_of_call(waiter_, notice.sender, notice.event.caller);
+std::string Crashtest::origin_of(const Notice& commit) const {
+  if (commit.event.caller == 0) return "as the program ended";
+  return "at " + place_of_call(waiter_, commit.sender, commit.event.caller);
 }
 
 std::string Crashtest::score() const {

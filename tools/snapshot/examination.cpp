@@ -69,28 +69,6 @@ std::string Examination::problem() const {
   return in_words(plan().problem, recovery_.log_path().c_str());
 }
 
-std::vector<std::string> Examination::steps() const {
-  const log::Plan& plan = recovery_.plan();
-  if (plan.verdict == Verdict::no_log || !plan.problem.is_ok()) return {};
-  std::vector<std::string> steps;
-  if (plan.verdict == Verdict::half_made) {
-    steps.emplace_back("remove the file, which its creator only sized");
-  } else {
-    if (plan.commits != 0) {
-      const bool is_redo = plan.header.engine == log::EngineKind::redo;
-      steps.push_back((is_redo ? "redo " : "undo ") +
-                      count_of(plan.commits, is_redo ? "commit" : "unfinished commit") + " (" +
-                      count_of(plan.bytes, "byte") + ")");
-    }
-    if (plan.length != plan.old_length) {
-      steps.push_back("change the length from " + std::to_string(plan.old_length) + " to " +
-                      count_of(plan.length, "byte"));
-    }
-  }
-  steps.emplace_back("remove the log");
-  return steps;
-}
-
 void Examination::require(Status status) const {
   command::require(status, name_, recovery_.log_path().c_str());
 }

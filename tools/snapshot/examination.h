@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "log/recovery.h"
 #include "os/file.h"
@@ -33,8 +32,6 @@ class Examination {
   [[nodiscard]] bool has_unusable_log() const;
   // Why, for such a log and for a file in use.
   [[nodiscard]] std::string problem() const;
-  // What recovery does, as orders: "redo 2 commits (16 bytes)".
-  [[nodiscard]] std::vector<std::string> steps() const;
 
   // Throws a Failure that names the file, unless `status` is ok.
   void require(Status status) const;

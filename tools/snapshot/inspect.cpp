@@ -3,6 +3,7 @@
 #include <pwd.h>
 
 #include <nlohmann/json.hpp>
+#include <vector>
 
 #include "examination.h"
 #include "forecast.h"
@@ -63,10 +64,32 @@ Json describe_log(const Examination& file) {
   return result;
 }
 
+// What recovery does, as orders: "redo 2 commits (16 bytes)".
+std::vector<std::string> steps_of(const log::Plan& plan) {
+  if (plan.verdict == Verdict::no_log || !plan.problem.is_ok()) return {};
+  std::vector<std::string> steps;
+  if (plan.verdict == Verdict::half_made) {
+    steps.emplace_back("remove the file, which its creator only sized");
+  } else {
+    if (plan.commits != 0) {
+      const bool is_redo = plan.header.engine == log::EngineKind::redo;
+      steps.push_back((is_redo ? "redo " : "undo ") +
+                      count_of(plan.commits, is_redo ? "commit" : "unfinished commit") + " (" +
+                      count_of(plan.bytes, "byte") + ")");
+    }
+    if (plan.length != plan.old_length) {
+      steps.push_back("change the length from " + std::to_string(plan.old_length) + " to " +
+                      count_of(plan.length, "byte"));
+    }
+  }
+  steps.emplace_back("remove the log");
+  return steps;
+}
+
 Json describe_recovery(const Examination& file) {
   const log::Plan& plan = file.plan();
-  if (file.steps().empty()) return nullptr;
-  return {{"steps", file.steps()},
+  if (steps_of(file.plan()).empty()) return nullptr;
+  return {{"steps", steps_of(file.plan())},
           {"commits", plan.commits},
           {"bytes", plan.bytes},
           {"length", plan.length},
@@ -104,7 +127,7 @@ std::string recovery_in_words(const Examination& file) {
   if (file.plan().verdict == Verdict::in_use) return "would refuse while the file is in use";
   if (file.has_unusable_log()) return std::string("would refuse; ") + choices_for_unusable_log;
   std::string words;
-  for (const std::string& step : file.steps())
+  for (const std::string& step : steps_of(file.plan()))
     words += (words.empty() ? "would " : ", then ") + step;
   if (words.empty()) return "has nothing to do";
   return file.recovery().may_write() ? words : words + "; this user may only recover a copy";

@@ -116,7 +116,7 @@ Signals go to PROGRAM, and the status is its own.
 
 Example:
   snapshot run --path 'data/*.bin' -- python3 train.py)");
-  add_path(verb, options.globs, "The files to protect")->required();
+  add_path(verb, options.globs, "The files to protect, or their folders")->required();
 }
 
 void add_crashtest(CLI::App& app, CrashtestOptions& options) {

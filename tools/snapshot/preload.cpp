@@ -130,13 +130,6 @@ std::string list_of(const std::vector<std::string>& globs) {
 }  // namespace
 
 Variables variables_to_protect(const std::string& program, const std::vector<std::string>& globs) {
-  for (const std::string& glob : globs) {
-    std::error_code ignored;
-    if (fs::is_directory(glob, ignored)) {
-      throw Failure(wrong_use, glob + " is a folder; for the files in it, give --path '" +
-                                   (fs::path(glob) / "*").string() + "'");
-    }
-  }
   require_preloadable(program);
   Variables variables = {{"SNAPSHOT_PATHS", list_of(globs)}};
   add_wrappers(variables);
