@@ -44,3 +44,4 @@ endfunction()
 
 add_subdirectory(pass)
 add_subdirectory(install)
+add_subdirectory(command)

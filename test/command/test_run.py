@@ -52,13 +52,23 @@ def test_any_name_works_for_the_file_and_for_the_folder(name, pmem_folder):
 
 @pytest.mark.parametrize(
     "paths",
-    [["--path", "*.db"], ["--path", "."], ["--path", "x", "./d[a-z]ta.d?"], ["-p", "sub/../data.db", "-p", "x"]],
+    [
+        ["--path", "*.db"],
+        ["--path", "."],
+        ["--path", "x", "./d[a-z]ta.d?"],
+        ["-p", "sub/../data.db", "-p", "x"],
+    ],
 )
 def test_relative_globs_hold_for_a_child_in_another_folder(paths, pmem_folder):
     (here := pmem_folder / "[odd]: *").mkdir()
     (here / "sub").mkdir()
     elsewhere = "sh", "-c", 'cd sub && exec "$@"', "sh", *dying("../data.db")
     assert run_and_recover(here / "data.db", *paths, "--", *elsewhere, cwd=here) == (WHOLE, "")
+
+
+def test_an_inherited_setting_does_not_blind_the_tracking(pmem_folder):
+    file, env = pmem_folder / "data", {"SNAPSHOT_TRACKING": "Compiler"}
+    assert run_and_recover(file, "--path", file, "--", *dying(file), env=env) == (WHOLE, "")
 
 
 def test_a_name_that_exists_is_not_taken_as_a_glob(pmem_folder):

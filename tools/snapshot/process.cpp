@@ -132,7 +132,9 @@ Child::Child(const Waiter& waiter, Arguments command, const Variables& variables
   posix_spawn_file_actions_destroy(&actions);
   posix_spawnattr_destroy(&attributes);
   if (error != 0) cannot_run(command.front(), error);
-  end_ = os::File(require_call(open_process(id_), "watch a process"));
+  end_ = os::File(open_process(id_));
+  if (!end_.is_open()) kill(id_, SIGKILL);  // The destructor will not run.
+  require_call(end_.fd(), "watch a process");
 }
 
 Child::~Child() {

@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "crashtest.h"
+#include "forecast.h"
 #include "listener.h"
 #include "preload.h"
 #include "process_table.h"
@@ -66,6 +67,8 @@ bool is_under_crashtest() {
 
 void run(const RunOptions& options) {
   Variables variables = variables_to_protect(options.program.front(), options.globs);
+  // That mode would see none of the stores of a program that was not recompiled.
+  if (tracking().name == "compiler") variables.emplace("SNAPSHOT_TRACKING", "auto");
   if (is_under_crashtest()) become(options.program, variables);
 
   const Listener listener("snapshot-run-");
