@@ -1,4 +1,4 @@
-// Rewrites a whole file, with a commit after each part. The runner gives it less memory than that.
+// Rewrites a whole file, with a commit after each part. The runner states a lower memory limit.
 #include <algorithm>
 #include <memory>
 

@@ -1,0 +1,1 @@
+"""Runs the workloads, and turns their figures into tables, plots and verdicts."""

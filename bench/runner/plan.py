@@ -1,0 +1,244 @@
+"""What the benchmark runs: groups of jobs, at one of three sizes."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from .jobs import Compilation, Job, Medium, Workload
+
+FOLDERS: tuple[Medium, ...] = ("disk", "pmem")
+RELAXED = {"SNAPSHOT_DURABILITY": "relaxed"}
+PAGES = {"SNAPSHOT_TRACKING": "pages"}
+UNMANAGED = {"SNAPSHOT_PATHS": "/dev/null"}
+
+
+@dataclass(frozen=True)
+class Size:
+    repeats: int
+    pmem_ms: int
+    disk_ms: int  # Long enough that the closing checkpoint is a small part of a run.
+    file_mib: int
+    large_mib: int
+    keys: int
+    table_keys: int
+    table_operations: int
+    kyoto_updates: tuple[int, ...]
+    compiles_cxx: bool = True
+
+
+SIZES = {
+    "tiny": Size(1, 5, 5, 1, 16, 3_000, 3_000, 1_000, (1, 128), compiles_cxx=False),
+    "quick": Size(3, 80, 300, 16, 128, 100_000, 500_000, 100_000, (1, 128)),
+    "full": Size(
+        3, 500, 1500, 16, 1024, 1_000_000, 5_000_000, 2_000_000, (1, 2, 4, 8, 16, 32, 64, 128)
+    ),
+}
+
+
+def counted(number: int, noun: str = "update") -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def updates(
+    size: Size,
+    folder: Medium,
+    count: int,
+    system: str = "Snapshot",
+    build: str = "snapshot",
+    **options: object,
+) -> Workload:
+    pace = {"ms": size.pmem_ms} if folder == "pmem" else {"ms": size.disk_ms, "sample_every": 1}
+    options = {"updates": count, "mib": size.file_mib, **pace, **options}
+    return Workload(counted(count), system, f"updates-{build}", folder, options)
+
+
+def pmem_commits(size: Size) -> Iterator[Job]:
+    for count in (1, 4, 16, 64):
+        yield updates(size, "pmem", count)
+        yield updates(size, "pmem", count, "libpmemobj", "pmdk")
+        yield updates(size, "pmem", count, "libpmemobj actions", "pmdk", variant="publish")
+        yield updates(size, "pmem", count, "floor", "models", variant="pmem-floor")
+
+
+def disk_commits(size: Size) -> Iterator[Job]:
+    for count in (1, 10, 100):
+        yield updates(size, "disk", count)
+        yield updates(size, "disk", count, "msync", "plain")
+        yield updates(size, "disk", count, "LMDB", "lmdb")
+        yield updates(size, "disk", count, "SQLite", "sqlite")
+        yield updates(size, "disk", count, "floor", "models", variant="disk-floor")
+
+
+def relaxed(size: Size) -> Iterator[Job]:
+    for count in (1, 10, 100):
+        job = updates(size, "disk", count, ms=size.disk_ms * 2 // 3, sample_every=7)
+        yield replace(job, settings=RELAXED)
+
+
+def on_each_heap(case: str, **options: object) -> Iterator[Job]:
+    yield Workload(case, "Snapshot", "structures-snapshot", "pmem", options)
+    yield Workload(case, "libpmemobj", "structures-pmdk", "pmem", options)
+    yield Workload(case, "plain", "structures-plain", "pmem", {**options, "sync": 0})
+
+
+def structures(size: Size) -> Iterator[Job]:
+    yield from on_each_heap("list {}", structure="list", keys=size.keys, passes=60)
+    yield from on_each_heap("B-tree {}", structure="btree", keys=size.keys, passes=15)
+
+
+def mixes(size: Size) -> Iterator[Job]:
+    return on_each_heap(
+        "{}", structure="table", keys=size.table_keys, operations=size.table_operations
+    )
+
+
+def disk_structures(size: Size) -> Iterator[Job]:
+    for case, structure in (("list {}", "list"), ("B-tree {}", "btree")):
+        options = {"structure": structure, "keys": size.disk_ms, "passes": 2 * size.disk_ms}
+        yield Workload(case, "Snapshot", "structures-snapshot", "disk", options)
+        yield Workload(case, "msync", "structures-plain", "disk", options)
+
+
+def kyoto(size: Size) -> Iterator[Job]:
+    for folder in FOLDERS:
+        for kind in ("hard", "soft"):
+            milliseconds = size.disk_ms // 3 if folder == "disk" else size.pmem_ms // 2
+            for count in size.kyoto_updates:
+                case = f"{kind} on {folder}, {counted(count)}"
+                options = {"updates": count, "hard": int(kind == "hard"), "ms": milliseconds}
+                yield Workload(case, "Snapshot", "kyoto-snapshot", folder, options)
+                yield Workload(case, "stock", "kyoto-plain", folder, options)
+
+
+def threads(size: Size) -> Iterator[Job]:
+    folder: Medium
+    for folder, count in (("pmem", 1), ("pmem", 16), ("disk", 1)):
+        for number in (1, 2):
+            system = counted(number, "thread")
+            job = updates(size, folder, count, system, variant="thread", threads=number)
+            yield replace(job, case=f"{folder}, {job.case}")
+
+
+def instrumentation(size: Size) -> Iterator[Job]:
+    options = {"structure": "btree", "keys": size.keys // 4, "passes": 5, "sync": 0}
+    job = Workload("B-tree {}", "tracking", "structures-snapshot", "pmem", options)
+    yield replace(job, system="no instrumentation", program="structures-plain")
+    yield replace(job, system="the check alone", settings=UNMANAGED)
+    yield job
+    yield replace(job, system="tracking and commits", options={**options, "sync": 1})
+
+
+def unmapped_sources(size: Size) -> Iterator[tuple[str, str]]:
+    yield "C", "workloads/unmapped_kernels.c"
+    if size.compiles_cxx:
+        yield "C++", "workloads/unmapped.cpp"
+
+
+def skipped_stores(size: Size) -> Iterator[Job]:
+    for language, source in unmapped_sources(size):
+        yield Compilation(f"{language} with no mapping", "Snapshot", source, counts_stores=True)
+    if size.compiles_cxx:
+        yield Compilation("data structures", "Snapshot", "structures/main.cpp", counts_stores=True)
+
+
+def flushing(size: Size) -> Iterator[Job]:
+    for count in (64, 256, 1024, 4096, 65536):
+        for system, how in (("non-temporal", "stream"), ("store and flush", "flush")):
+            options = {"how": how, "bytes": count, "ms": size.pmem_ms // 4}
+            yield Workload(counted(count, "byte"), system, "persist", "pmem", options)
+
+
+def dirty_list(size: Size) -> Iterator[Job]:
+    for count in (1, 4, 16, 64):
+        for system, variant in (("dirty list", "dirty-list"), ("reading the log", "read-log")):
+            yield updates(
+                size, "pmem", count, system, "models", variant=variant, ms=size.pmem_ms // 3
+            )
+
+
+def tracking(size: Size) -> Iterator[Job]:
+    for count in (1, 4, 16, 64):
+        yield updates(size, "pmem", count, "compiler", ms=size.pmem_ms // 2)
+        job = updates(size, "pmem", count, "pages", ms=size.pmem_ms // 2, sample_every=1)
+        yield replace(job, settings=PAGES)
+
+
+def unmapped(size: Size) -> Iterator[Job]:
+    yield Workload("{}", "Snapshot", "unmapped-snapshot", "pmem", {"ms": size.pmem_ms // 4})
+    yield Workload("{}", "plain", "unmapped-plain", "pmem", {"ms": size.pmem_ms // 4})
+
+
+def compile_time(size: Size) -> Iterator[Job]:
+    for language, source in unmapped_sources(size):
+        yield Compilation(language, "Snapshot", source)
+        yield Compilation(language, "plain", source)
+
+
+def dense(size: Size) -> Iterator[Job]:
+    for how in ("loop", "memcpy", "stores"):
+        options = {"how": how, "mib": size.large_mib // (8 if how == "stores" else 1)}
+        yield Workload(how + ", {}", "Snapshot", "dense-snapshot", "pmem", options)
+        yield Workload(how + ", {}", "plain", "dense-plain", "pmem", options)
+
+
+def scale(size: Size) -> Iterator[Job]:
+    for count in (10, 100, 1000):
+        yield updates(size, "pmem", count)
+    for case, percent in (("a tenth", 10), ("all", 100)):
+        job = updates(size, "pmem", 10, mib=10 * size.file_mib, hot_percent=percent)
+        yield replace(job, case=f"10 updates in {case} of ten times the file")
+
+
+def rewrite(size: Size) -> Iterator[Job]:
+    limit = max(size.large_mib // 8, 32)
+    options = {"mib": limit * 3}
+    case = "three times the memory limit"
+    yield Workload(case, "Snapshot", "rewrite-snapshot", "disk", options, memory_mib=limit)
+    yield Workload(case, "msync", "rewrite-plain", "disk", options)
+
+
+def large_pages(size: Size) -> Iterator[Job]:
+    job = updates(size, "pmem", 4, mib=size.large_mib, sample_every=1)
+    yield replace(job, case="4 pages", settings=PAGES)
+
+
+def recovery(size: Size) -> Iterator[Job]:
+    for folder in FOLDERS:
+        for case, factor in (("large file", 1), ("ten times that", 10)):
+            options = {"mib": size.large_mib * factor, "commits": size.disk_ms * 2 // 3}
+            yield Workload(f"{folder}, {case}", "Snapshot", "recovery", folder, options)
+
+
+@dataclass(frozen=True)
+class Group:
+    title: str
+    jobs: Callable[[Size], Iterator[Job]]
+    # Short runs are noisy and cheap, and a count does not vary at all.
+    repeats: Callable[[int], int] = lambda repeats: repeats
+
+
+def more(repeats: int) -> int:
+    return 2 * repeats - 1
+
+
+GROUPS = {
+    "pmem-commits": Group("Commits on persistent memory", pmem_commits, more),
+    "disk-commits": Group("Commits on the disk", disk_commits),
+    "relaxed": Group("Relaxed commits on the disk", relaxed),
+    "structures": Group("List and B-tree on persistent memory", structures),
+    "mixes": Group("Hash table mixes on persistent memory", mixes),
+    "disk-structures": Group("List and B-tree on the disk", disk_structures),
+    "kyoto": Group("Kyoto Cabinet's transactions", kyoto),
+    "threads": Group("Per-thread commits", threads),
+    "instrumentation": Group("What instrumentation costs", instrumentation),
+    "skipped-stores": Group("Stores that the pass skips", skipped_stores, lambda _: 1),
+    "flushing": Group("Ways to persist a block", flushing),
+    "dirty-list": Group("Ways to find the changes", dirty_list),
+    "tracking": Group("Compiler and page tracking", tracking),
+    "unmapped": Group("Code that touches no mapping", unmapped, lambda repeats: 3 * repeats - 2),
+    "compile-time": Group("Compile time", compile_time),
+    "dense": Group("Dense writes before their commit", dense),
+    "scale": Group("Larger files and commits", scale),
+    "rewrite": Group("Rewriting a file larger than memory", rewrite),
+    "large-pages": Group("Page tracking in a large file", large_pages),
+    "recovery": Group("Recovery", recovery, more),
+}

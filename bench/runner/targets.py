@@ -1,0 +1,145 @@
+"""The goals that the figures are held against."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from .plan import FOLDERS, counted
+from .results import GroupResult, Results
+from .tables import duration, percent, table
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:.2f}×"
+
+
+@dataclass(frozen=True)
+class Target:
+    group: str
+    label: str
+    measure: Callable[[GroupResult], float | None]
+    bound: float
+    is_ceiling: bool = False
+    show: Callable[[float], str] = times
+
+    def is_met(self, value: float) -> bool:
+        return value <= self.bound if self.is_ceiling else value >= self.bound
+
+
+def ratio(
+    top: tuple[str, str], bottom: tuple[str, str], figure: str = "ns"
+) -> Callable[[GroupResult], float | None]:
+    """Divides one median by another. Each is named by its case and its system."""
+
+    def measure(result: GroupResult) -> float | None:
+        dividend, divisor = result.median(*top, figure), result.median(*bottom, figure)
+        return None if dividend is None or divisor is None else dividend / divisor
+
+    return measure
+
+
+def value(case: str, figure: str) -> Callable[[GroupResult], float | None]:
+    return lambda result: result.median(case, "Snapshot", figure)
+
+
+def faster(group: str, where: str, case: str, peer: str, bound: float) -> Target:
+    label = f"{where}{case}: speed against {peer}"
+    return Target(group, label, ratio((case, peer), (case, "Snapshot")), bound)
+
+
+def slower(group: str, where: str, case: str, bound: float) -> Target:
+    label = f"{where}{case}: time against plain"
+    return Target(group, label, ratio((case, "Snapshot"), (case, "plain")), bound, True)
+
+
+def least_gain_over_stock(kind: str, result: GroupResult) -> float | None:
+    cases = (case for case in result.runs if case.startswith(kind))
+    gains = [ratio((case, "stock"), (case, "Snapshot"))(result) for case in cases]
+    return None if None in gains else min(filter(None, gains), default=None)
+
+
+def against_peers() -> Iterator[Target]:
+    for count, bound in ((1, 2), (4, 4), (16, 8), (64, 12)):
+        yield faster("pmem-commits", "pmem, ", counted(count), "libpmemobj", bound)
+    for case in ("list insert", "list delete", "B-tree insert", "B-tree delete"):
+        yield faster("structures", "pmem, ", case, "libpmemobj", 2)
+    for mix in "ADEG":
+        yield faster("mixes", "pmem, mix ", mix, "libpmemobj", 2)
+    for peer, share in (("libpmemobj", 1), ("plain", 0.95)):
+        for case in ("list traverse", "B-tree traverse"):
+            yield faster("structures", "pmem, ", case, peer, share)
+        for mix in "CF":
+            yield faster("mixes", "pmem, mix ", mix, peer, share)
+    for peer, small, large in (("msync", 0.9, 6), ("LMDB", 2, 8), ("SQLite", 1.1, 6)):
+        yield faster("disk-commits", "disk, ", counted(1), peer, small)
+        yield faster("disk-commits", "disk, ", counted(100), peer, large)
+    for count, bound in ((1, 3), (128, 20)):
+        yield faster("kyoto", "Kyoto Cabinet, ", f"hard on disk, {counted(count)}", "stock", bound)
+    for kind in ("soft on disk", "hard on pmem", "soft on pmem"):
+        label = f"Kyoto Cabinet, {kind}, worst size: speed against stock"
+        yield Target("kyoto", label, partial(least_gain_over_stock, kind), 1.5)
+    for count in (1, 16):
+        case = f"pmem, {counted(count)}"
+        speed_up = ratio((case, "1 thread"), (case, "2 threads"))
+        yield Target("threads", f"{case}: speed of two threads against one", speed_up, 1.7)
+
+
+def overheads() -> Iterator[Target]:
+    for case in ("C sorting", "C hashing"):
+        yield slower("unmapped", "no mapping, ", case, 1.05)
+    for case in ("C++ sorting", "C++ hashing", "C++ strings", "C++ parsing"):
+        yield slower("unmapped", "no mapping, ", case, 1.05)
+    for case in ("C", "C++"):
+        yield slower("compile-time", "compiling ", case, 1.15)
+    for case in ("loop, first", "loop, again", "memcpy, first", "memcpy, again"):
+        yield slower("dense", "dense ", case, 1.2)
+
+
+def tracking_growth(result: GroupResult) -> float | None:
+    first = result.median("stores, first", "Snapshot", "tracking_share")
+    again = result.median("stores, again", "Snapshot", "tracking_share")
+    return None if first is None or again is None else again - first
+
+
+def scaling() -> Iterator[Target]:
+    """Where the goal is "the same", the bound leaves room for noise."""
+    ten, hundred, thousand = ((counted(count), "Snapshot") for count in (10, 100, 1000))
+    in_large_file = ("10 updates in a tenth of ten times the file", "Snapshot")
+    yield Target("scale", "time with ten times the file", ratio(in_large_file, ten), 1.1, True)
+    yield Target("scale", "time of 100 updates against 10", ratio(hundred, ten), 10, True)
+    yield Target("scale", "time of 1000 updates against 100", ratio(thousand, hundred), 10, True)
+    for how in ("loop", "stores"):
+        share = value(f"{how}, first", "tracking_share")
+        yield Target("dense", f"dense {how}: memory for tracking", share, 0.05, True, percent)
+    label = "dense stores: its growth when they are written again"
+    yield Target("dense", label, tracking_growth, 0.001, True, percent)
+    label = "rewriting three times the memory limit: peak memory against it"
+    peak = value("three times the memory limit", "limit_share")
+    yield Target("rewrite", label, peak, 1, True, percent)
+    label = "median page-tracked commit in a large file"
+    yield Target("large-pages", label, value("4 pages", "p50_ns"), 1e6, True, duration)
+    label = "median relaxed commit of 1 update on the disk"
+    yield Target("relaxed", label, value("1 update", "p50_ns"), 5e3, True, duration)
+    for folder in FOLDERS:
+        cases = (f"{folder}, ten times that", "Snapshot"), (f"{folder}, large file", "Snapshot")
+        label = f"{folder}, recovery time with ten times the file"
+        yield Target("recovery", label, ratio(*cases), 1.25, True)
+
+
+TARGETS = [*against_peers(), *overheads(), *scaling()]
+
+
+def verdicts(results: Results) -> str:
+    rows = []
+    for target in TARGETS:
+        if (result := results.get(target.group)) is None:
+            continue
+        if (measured := target.measure(result)) is None:
+            shown, verdict = "", "failed" if result.failures else "not measured"
+        else:
+            shown, verdict = target.show(measured), "met" if target.is_met(measured) else "missed"
+        goal = f"{'≤' if target.is_ceiling else '≥'} {target.show(target.bound)}"
+        rows.append([target.label, goal, shown, verdict])
+    met = sum(row[-1] == "met" for row in rows)
+    shown = table(["Target", "Goal", "Measured", "Verdict"], rows)
+    return f"{shown}\n\n{met} of {len(rows)} met." if rows else "No target was measured."
