@@ -19,6 +19,21 @@ Status read_link(int folder, const char* path, Path& target) {
   return target.assign({{text.data(), static_cast<std::size_t>(size)}});
 }
 
+// These two are out of line so that an ordinary open, which may be in a signal handler, needs no
+// stack for them.
+[[gnu::noinline]] Status follow_link(int folder, Path& path) {
+  Path target;
+  TRY(read_link(folder, path.c_str(), target));
+  return path.assign({target.view().starts_with('/') ? "" : path.folder(), target.view()});
+}
+
+[[gnu::noinline]] Status replace_with_attribute(Path& path, const char* name) {
+  std::array<char, PATH_MAX> text;
+  const long size = system_call(SYS_getxattr, path.c_str(), name, text.data(), text.size() - 1);
+  TRY(check(size, "read an attribute of", Subject::file));
+  return path.assign({{text.data(), static_cast<std::size_t>(size)}});
+}
+
 // Only a folder that is open for reading can be synced, but looking into one takes less.
 Status open_folder(int base, const char* path, File& folder) {
   const Status status = folder.open(base, path, O_RDONLY | O_DIRECTORY, Subject::folder);
@@ -98,9 +113,7 @@ Status follow_links(int folder, const char* path, Path& result, struct stat& inf
     if (!status.is_ok()) info = {};
     TRY(result.assign({path}));
     if (!S_ISLNK(info.st_mode)) return Status::ok();
-    Path target;
-    TRY(read_link(folder, path, target));
-    TRY(result.assign({target.view().starts_with('/') ? "" : result.folder(), target.view()}));
+    TRY(follow_link(folder, result));
   }
   return Status::failed(ELOOP, "find", Subject::file);
 }
@@ -112,10 +125,9 @@ Status path_of(int fd, Path& path) {
 
 Status read_attribute(int folder, const char* path, const char* name, Path& value) {
   TRY(proc_path(folder, path, value));
-  std::array<char, PATH_MAX> text;
-  const long size = system_call(SYS_getxattr, value.c_str(), name, text.data(), text.size() - 1);
-  TRY(check(size, "read an attribute of", Subject::file));
-  return value.assign({{text.data(), static_cast<std::size_t>(size)}});
+  TRY(check(system_call(SYS_getxattr, value.c_str(), name, nullptr, 0), "read an attribute of",
+            Subject::file));
+  return replace_with_attribute(value, name);
 }
 
 }  // namespace snapshot::os

@@ -87,6 +87,12 @@ std::uint64_t random_number() {
   return (now.tv_sec * std::uint64_t{1'000'000'000}) + now.tv_nsec;
 }
 
+void sleep(unsigned milliseconds) {
+  const timespec time = {.tv_sec = milliseconds / 1000,
+                         .tv_nsec = milliseconds % 1000 * 1'000'000L};
+  x86::system_call(SYS_nanosleep, {as_argument(&time)});
+}
+
 void print_error(std::string_view text) {
   system_call(SYS_write, STDERR_FILENO, text.data(), text.size());
 }

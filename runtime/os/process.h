@@ -13,6 +13,7 @@ namespace snapshot::os {
 int process_id();
 unsigned effective_user();
 std::uint64_t random_number();
+void sleep(unsigned milliseconds);
 void print_error(std::string_view text);
 [[noreturn]] void exit_at_once(int status);
 

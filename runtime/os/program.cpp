@@ -20,7 +20,10 @@ Status stat(Name name, int flags, struct stat& info) {
 }
 
 Status may_write(Name name) {
-  return check(system_call(SYS_faccessat, name.folder, name.path, W_OK), "write", Subject::file);
+  long result = system_call(SYS_faccessat2, name.folder, name.path, W_OK, AT_EACCESS);
+  // Before Linux 5.8 the kernel answers only for the real user.
+  if (result == -ENOSYS) result = system_call(SYS_faccessat, name.folder, name.path, W_OK);
+  return check(result, "write", Subject::file);
 }
 
 Status rename(Name from, Name to, unsigned flags) {
