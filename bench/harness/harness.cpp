@@ -2,6 +2,7 @@
 
 #include <err.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -82,6 +83,7 @@ void print(const std::string& phase, const Figures& figures) {
 }
 
 Span::Span() {
+  malloc_trim(0);  // What the set-up freed is not part of the peak.
   reset_peak_resident_bytes();
   start_ = close_ = Clock::now();
 }
