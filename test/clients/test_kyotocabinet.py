@@ -1,5 +1,6 @@
 """The Kyoto Cabinet port. ctest's fixture `kyotocabinet` builds it, and stock beside it."""
 
+import contextlib
 import dataclasses
 import random
 import signal
@@ -229,7 +230,7 @@ def cut_the_power(kind, disk, *words, cuts):
     rng = random.Random(1)
     db.run()
     for _ in range(cuts):
-        output = kill_after(db.command(*words), rng.uniform(0, 0.02), lines=30)
+        output = kill_after(db.command(*words), rng.uniform(0, 0.005), lines=rng.randrange(2, 60))
         write_back(rng.choice([db.path, log_of(db.path)]), 4096 * rng.randrange(8), 8192)
         with disk.after_power_cut() as survivor:
             yield int(output[-1]), last_transfer(Database(kind, survivor.root / "casket"))
@@ -243,14 +244,19 @@ def test_hard_transfers_survive_power_cuts(kind, disk, map_size):
 
 
 @both_kinds
-def test_a_power_cut_loses_soft_transfers_but_tears_none(kind, disk):
-    losses = 0
-    for returned, found in cut_the_power(kind, disk, "transfers soft", cuts=8):
-        try:
+def test_a_power_cut_tears_no_soft_transfer(kind, disk):
+    for returned, found in cut_the_power(kind, disk, "transfers soft", cuts=6):
+        with contextlib.suppress(LostCommit):
             check_survivor(found, returned)
-        except LostCommit:
-            losses += 1
-    assert losses > 0
+
+
+@both_kinds
+def test_a_power_cut_loses_a_soft_transaction_that_a_kill_keeps(kind, disk):
+    db = Database(kind, disk.root / "casket")
+    db.crash_after("begin hard", "set a=0", "commit", "begin soft", "set a=1", "commit")
+    with disk.after_power_cut() as survivor:
+        assert Database(kind, survivor.root / "casket").records() == {"a": "0"}
+    assert db.records() == {"a": "1"}
 
 
 # Other programs

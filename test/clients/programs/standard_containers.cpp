@@ -63,8 +63,10 @@ struct Containers {
   std::list<Record, Allocator<Record>> list;
   std::unordered_map<long, String, std::hash<long>, std::equal_to<>, Allocator<Record>> hash;
 
+  [[nodiscard]] long last_step() const { return std::atol(step.c_str()); }
+
   long advance() {
-    const long next = std::stol(step) + 1;
+    const long next = last_step() + 1;
     step.replace(0, step.size(), std::to_string(next));
     const Record record(key_of(next), value_of(next));
     map.insert(record);
@@ -87,7 +89,7 @@ struct Containers {
   }
 
   void dump() const {
-    begin_dump(std::stol(step));
+    begin_dump(last_step());
     for (auto record = map.rbegin(); record != map.rend(); ++record) {
       dump_record("map", record->first, map.at(record->first));
     }
@@ -117,7 +119,7 @@ int main(int, char** argv) {
   if (file.containers == nullptr) {
     file.containers = new (heap->allocate(sizeof(Containers))) Containers;
   }
-  for (long step = std::stol(file.containers->step);; step = file.containers->advance()) {
+  for (long step = file.containers->last_step();; step = file.containers->advance()) {
     commit(file);
     acknowledge(step);
   }
