@@ -1,11 +1,11 @@
 snapshot_add_pytest(
   test_boost.py
-  test_kyotocabinet.py
   test_kyotocabinet_build.py
   test_preloaded.py
   test_sqlite_and_lmdb.py
   test_standard_containers.py
   test_zlib.py)
+snapshot_add_pytest(test_kyotocabinet.py COST 100)
 
 # The fixture `kyotocabinet` builds kyotocabinet/port and kyotocabinet/stock in the build tree.
 set(build ${PROJECT_SOURCE_DIR}/examples/kyotocabinet/build)
@@ -17,9 +17,11 @@ add_test(NAME clients/build_kyotocabinet_stock
           ${PROJECT_BINARY_DIR}/kyotocabinet/stock)
 set_tests_properties(clients/build_kyotocabinet_port clients/build_kyotocabinet_stock PROPERTIES
   ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${PROJECT_BINARY_DIR}/bin
+  COST 200
   FIXTURES_SETUP kyotocabinet
   LABELS clients
-  TIMEOUT 900)
+  PROCESSORS 2
+  TIMEOUT 1800)
 set_tests_properties(clients/build_kyotocabinet_stock PROPERTIES
   DEPENDS clients/build_kyotocabinet_port)
 set_tests_properties(clients/kyotocabinet PROPERTIES FIXTURES_REQUIRED kyotocabinet)
