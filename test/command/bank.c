@@ -61,7 +61,7 @@ int main(int argc, char** argv) {
   }
   for (long number = 1; number <= atol(argv[3]); ++number) {
     bank->from -= 10;
-    if (argc > 5 && number == atol(argv[5])) err_by(argv[4], bank);
+    if (argc > 5 && number == atol(argv[5])) err_by(argv[4], bank);  // Inlined.
     bank->to += 10;
     bank->transfers += 1;
     if (msync(bank, sizeof *bank, MS_SYNC) != 0) return 2;  // In time.

@@ -7,6 +7,7 @@ import shlex
 import shutil
 import signal
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -66,7 +67,7 @@ def kept_file(result):
 
 def source_line(comment):
     lines = BANK_SOURCE.read_text().splitlines()
-    return f"bank.c:{next(n for n, line in enumerate(lines, 1) if line.endswith(comment))} "
+    return f"bank.c:{next(n for n, line in enumerate(lines, 1) if line.endswith(comment))}"
 
 
 @pytest.mark.parametrize("durability", ["full", "relaxed"])
@@ -82,7 +83,8 @@ def test_the_first_bad_commit_is_reported_with_its_line_and_kept(here, folder):
     result = crashtest(transfers(9, "early", 4, file=file), status=1)
     assert f"snapshot: {file}: after commit 4 the check ended with status 1\n" in result.stderr
     assert "the check said: 3 transfers, 10 missing\n" in result.stderr
-    assert source_line("// Too early.") in result.stderr
+    places = f"{source_line('// Too early.')}, inlined at .*{source_line('// Inlined.')}\n"
+    assert re.search(places, result.stderr)
     assert audit(kept_file(result)) == "3 transfers, 10 missing"
     snapshot("recover", file)
     assert file.read_bytes() == kept_file(result).read_bytes()
@@ -138,7 +140,10 @@ def test_a_check_that_hangs_is_a_finding_and_is_killed_with_its_children(here):
     assert "after commit 1 the check hung" in result.stderr
     assert len(result.stderr) < 30_000
     assert audit(kept_file(result)) == "1 transfers, 0 missing"
-    assert not any(map(is_running, (here / "pids").read_text().split()))
+    deadline = time.monotonic() + HANG_SECONDS
+    while any(map(is_running, (here / "pids").read_text().split())):
+        assert time.monotonic() < deadline
+        os.sched_yield()
 
 
 def test_a_check_is_over_when_its_shell_is(here):

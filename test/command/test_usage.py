@@ -67,6 +67,8 @@ def test_the_man_pages_format_without_warnings(page):
         ("run --path data --", "PROGRAM"),
         ("run --path data -- ./absent", "cannot run ./absent: No such file"),
         ("run --path data -- ./data", "cannot run ./data: Permission denied"),
+        ("run --path data ls -l", "put --"),
+        ("crashtest --check 'true {}' true", "put --"),
         ("crashtest -- true", "--check"),
         ("crashtest --check true -- true", "{}"),
         ("crashtest --check 'true {}' -- ./absent", "cannot run ./absent"),

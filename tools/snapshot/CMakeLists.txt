@@ -20,6 +20,8 @@ add_executable(snapshot-command
   segments.cpp
   source_line.cpp)
 set_target_properties(snapshot-command PROPERTIES OUTPUT_NAME snapshot)
-target_compile_definitions(snapshot-command PRIVATE RELEASE="${PROJECT_VERSION}")
+target_compile_definitions(snapshot-command PRIVATE
+  LLVM_ADDR2LINE="${SNAPSHOT_LLVM_${SNAPSHOT_DEFAULT_LLVM}_BINDIR}/llvm-addr2line"
+  RELEASE="${PROJECT_VERSION}")
 target_link_libraries(snapshot-command PRIVATE
   snapshot_core CLI11::CLI11 nlohmann_json::nlohmann_json)

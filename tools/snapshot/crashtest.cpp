@@ -3,7 +3,6 @@
 #include <fcntl.h>
 
 #include <cerrno>
-#include <map>
 #include <random>
 #include <sstream>
 #include <utility>
@@ -48,7 +47,7 @@ class Crashtest {
   Progress progress_;
   std::mt19937_64 random_;
 
-  std::map<std::string, std::uint64_t> commits_by_file_;
+  bool has_managed_file_ = false;
   std::uint64_t commits_ = 0;
   std::uint64_t passed_ = 0;
   bool has_missed_writes_ = false;
@@ -75,7 +74,7 @@ std::optional<Ending> Crashtest::follow_program() {
     if (!notice) continue;
     switch (notice->event.kind) {
       case Kind::managed:
-        commits_by_file_.try_emplace(notice->path());
+        has_managed_file_ = true;
         notice->subscribe();
         break;
       case Kind::missed:
@@ -99,7 +98,6 @@ bool Crashtest::passes(const Notice& commit) {
   if (opened.code() == ENOENT) return true;  // A crash leaves nothing of a deleted file.
   require(opened, commit.path());
   ++commits_;
-  ++commits_by_file_[commit.path()];
   if (!std::bernoulli_distribution(options_.sample)(random_)) return true;
 
   const std::optional<Fault> fault = checker_.check(file, commit.path());
@@ -113,8 +111,7 @@ bool Crashtest::passes(const Notice& commit) {
 
 void Crashtest::report(const Notice& commit, const Fault& fault) {
   progress_.clear();
-  say(commit.path() + ": after commit " + std::to_string(commits_by_file_[commit.path()]) +
-      " the check " + fault.summary);
+  say(commit.path() + ": after commit " + std::to_string(commits_) + " the check " + fault.summary);
   std::istringstream lines(fault.output);
   for (std::string line; std::getline(lines, line);) say("the check said: " + line);
   say("that commit was made " + origin_of(commit));
@@ -143,7 +140,7 @@ int Crashtest::conclude(Ending ending) const {
   if (!ending.is_success()) {
     throw Failure(finding, program + " " + ending.in_words() + ", with " + score());
   }
-  if (commits_by_file_.empty()) {
+  if (!has_managed_file_) {
     throw Failure(finding, "nothing was checked: " + program + " had no managed file; compile it " +
                                "with snapshot-cc, or give a --path that matches its file");
   }

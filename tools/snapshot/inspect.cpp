@@ -130,7 +130,7 @@ std::string recovery_in_words(const Examination& file) {
   for (const std::string& step : steps_of(file.plan()))
     words += (words.empty() ? "would " : ", then ") + step;
   if (words.empty()) return "has nothing to do";
-  return file.recovery().may_write() ? words : words + "; this user may only recover a copy";
+  return file.recovery().may_write() ? words : words + "; with no right to write, only in a copy";
 }
 
 void print_for_people(const Examination& file, const Json& facts) {

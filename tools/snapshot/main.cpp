@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <filesystem>
+#include <optional>
 
 #include "crashtest.h"
 #include "inspect.h"
@@ -147,31 +148,44 @@ Example:
       ->capture_default_str();
 }
 
-int dispatch(const Arguments& arguments) {
-  CLI::App app("Look after files whose msync is failure-atomic", "snapshot");
+struct Request {
+  std::string verb;
+  Arguments operands;  // The files, or the program and its arguments.
+  InspectOptions inspect;
+  RecoverOptions recover;
+  RunOptions run;
+  CrashtestOptions crashtest;
+
+  [[nodiscard]] bool takes_program() const { return verb == "run" || verb == "crashtest"; }
+
+  [[nodiscard]] Failure misuse(const std::string& fault) const {
+    return {wrong_use, fault + "; see `snapshot " + verb + (verb.empty() ? "" : " ") + "--help`"};
+  }
+  [[nodiscard]] Failure lack_of_program() const {
+    return misuse("put -- and the PROGRAM after the options");
+  }
+};
+
+void define(CLI::App& app, Request& request) {
   app.formatter(std::make_shared<Help>("VERB [ARGUMENT...]"));
   app.footer(R"(The status is 0 for success, 1 for a finding, and 2 for wrong use.
 Each verb has its own --help, and `man snapshot` has the rest.)");
   app.set_version_flag("--version", "snapshot " RELEASE);
   app.require_subcommand(0, 1);
+  add_inspect(app, request.inspect, request.operands);
+  add_recover(app, request.recover, request.operands);
+  add_run(app, request.run);
+  add_crashtest(app, request.crashtest);
+  for (CLI::App* verb : app.get_subcommands({})) {
+    verb->preparse_callback([&request, verb](std::size_t) { request.verb = verb->get_name(); });
+  }
+}
 
-  Arguments operands;
-  InspectOptions inspecting;
-  RecoverOptions recovering;
-  RunOptions running;
-  CrashtestOptions testing;
-  add_inspect(app, inspecting, operands);
-  add_recover(app, recovering, operands);
-  add_run(app, running);
-  add_crashtest(app, testing);
-
-  const auto verb = [&] {
-    return app.get_subcommands().empty() ? "" : app.get_subcommands().front()->get_name();
-  };
-  const auto misuse = [&](const std::string& fault) {
-    return Failure(wrong_use,
-                   fault + "; see `snapshot " + verb() + (verb().empty() ? "" : " ") + "--help`");
-  };
+// Returns nothing if it has printed the help or the version instead.
+std::optional<Request> parse(const Arguments& arguments) {
+  Request request;
+  CLI::App app("Look after files whose msync is failure-atomic", "snapshot");
+  define(app, request);
 
   const auto dashes = std::ranges::find(arguments, "--");
   Arguments reversed;
@@ -179,30 +193,41 @@ Each verb has its own --help, and `man snapshot` has the rest.)");
                  guarded);
   try {
     app.parse(reversed);
-  } catch (const CLI::Success& request) {
-    return app.exit(request);
+  } catch (const CLI::Success& question) {
+    app.exit(question);
+    return std::nullopt;
+  } catch (const CLI::ExtrasError& error) {
+    const bool lacks_dashes = request.takes_program() && dashes == arguments.end();
+    throw lacks_dashes ? request.lack_of_program() : request.misuse(error.what());
   } catch (const CLI::ParseError& error) {
-    throw misuse(error.what());
+    throw request.misuse(error.what());
   }
-  if (dashes != arguments.end()) operands.insert(operands.end(), dashes + 1, arguments.end());
+  if (dashes != arguments.end()) {
+    request.operands.insert(request.operands.end(), dashes + 1, arguments.end());
+  }
+  return request;
+}
 
-  if (verb() == "inspect") {
-    if (operands.size() != 1) throw misuse("name one FILE");
-    inspecting.file = operands.front();
-    return inspect(inspecting);
+int carry_out(Request& request) {
+  const Arguments& operands = request.operands;
+  if (request.verb == "inspect") {
+    if (operands.size() != 1) throw request.misuse("name one FILE");
+    request.inspect.file = operands.front();
+    return inspect(request.inspect);
   }
-  if (verb() == "recover") {
-    if (operands.empty()) throw misuse("name a FILE");
-    if (recovering.output && operands.size() != 1)
-      throw misuse("--output takes one FILE at a time");
-    recovering.files = operands;
-    return recover(recovering);
+  if (request.verb == "recover") {
+    if (operands.empty()) throw request.misuse("name a FILE");
+    if (request.recover.output && operands.size() != 1) {
+      throw request.misuse("--output takes one FILE at a time");
+    }
+    request.recover.files = operands;
+    return recover(request.recover);
   }
-  if (verb().empty()) throw misuse("name a verb: inspect, recover, run or crashtest");
-  if (operands.empty()) throw misuse("put -- and the PROGRAM after the options");
-  running.program = testing.program = operands;
-  if (verb() == "run") run(running);
-  return crashtest(testing);
+  if (request.verb.empty()) throw request.misuse("name a verb: inspect, recover, run or crashtest");
+  if (operands.empty()) throw request.lack_of_program();
+  request.run.program = request.crashtest.program = operands;
+  if (request.verb == "run") run(request.run);
+  return crashtest(request.crashtest);
 }
 
 // Or a file that is opened would take the place of one, and get what is printed. A program that is
@@ -220,7 +245,8 @@ int main(int argc, char** argv) {
   using namespace snapshot::command;
   fill_closed_streams();
   try {
-    const int status = dispatch(Arguments(argv + 1, argv + argc));
+    std::optional<Request> request = parse(Arguments(argv + 1, argv + argc));
+    const int status = request ? carry_out(*request) : success;
     if (std::ferror(stdout) != 0) throw Failure(finding, "cannot write to standard output");
     return status;
   } catch (const Failure& failure) {

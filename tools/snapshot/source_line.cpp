@@ -12,6 +12,8 @@ namespace snapshot::command {
 namespace {
 
 constexpr Seconds time_for_addr2line{120};
+// That of binutils comes with every clang, but does not see what clang has inlined.
+constexpr const char* look_up = R"(exec 2>/dev/null; "$0" "$@" || addr2line "$@")";
 
 // An address as the linker gave it, which is how debug information has it.
 struct CodeAddress {
@@ -55,15 +57,14 @@ std::optional<CodeAddress> locate(pid_t process, std::uint64_t address) {
   return std::nullopt;
 }
 
-// addr2line gives two lines for each function, the innermost first: its name, then its place.
+// addr2line gives a line for each function, the innermost first.
 std::string describe_frames(const std::string& output) {
   std::istringstream lines(output);
   std::string frames;
-  for (std::string function, place; std::getline(lines, function) && std::getline(lines, place);) {
+  for (std::string place; std::getline(lines, place);) {
     place = place.substr(0, place.find(" (discriminator"));
     if (place.starts_with("??") || place.ends_with(":?") || place.ends_with(":0")) continue;
-    if (!frames.empty()) frames += ", inlined at ";
-    frames.append(place).append(" (").append(function).append(")");
+    frames += (frames.empty() ? "" : ", inlined at ") + place;
   }
   return frames;
 }
@@ -74,11 +75,9 @@ std::string place_of_call(const Waiter& waiter, pid_t process, std::uint64_t add
   // The call is just before the place that it returns to, which may be on a later line.
   const std::optional<CodeAddress> call = locate(process, address - 1);
   if (!call) return "address " + in_hex(address - 1);
-  // The shell's redirection keeps warnings out of the answer.
-  const Outcome outcome = capture(waiter,
-                                  {"/bin/sh", "-c", R"(addr2line -Cfi -e "$0" "$1" 2>/dev/null)",
-                                   call->file, in_hex(call->address)},
-                                  time_for_addr2line);
+  const Outcome outcome = capture(
+      waiter, {"/bin/sh", "-c", look_up, LLVM_ADDR2LINE, "-ie", call->file, in_hex(call->address)},
+      time_for_addr2line);
   const std::string frames = describe_frames(outcome.output);
   if (!frames.empty()) return frames;
   return call->file + "+" + in_hex(call->address) + " (a source line needs -g and addr2line)";
