@@ -32,7 +32,8 @@ def test_autotools_takes_the_drivers(install, tmp_path):
     drivers = install("moved") / "bin"
     source = shutil.copytree(PROJECT, tmp_path / "source")
     run("autoreconf", "--install", cwd=source)
-    run("./configure", f"CC={drivers}/snapshot-cc", f"CXX={drivers}/snapshot-c++", cwd=source)
+    compilers = [f"CC={drivers}/snapshot-cc", f"CXX={drivers}/snapshot-c++"]
+    run("./configure", *compilers, cwd=source, timeout=900)
     run("make", "install", f"prefix={tmp_path}", cwd=source)
     assert after_a_crash(tmp_path / "bin/counter") == "1"
 
