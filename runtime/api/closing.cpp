@@ -17,8 +17,9 @@ using region::Slot;
 
 bool is_runtimes(int fd) { return os::is_own(fd) && region::owns_regions(); }
 
-// Ends the regions that nothing uses any more: the one found, or with none, any.
-Status end_unused(Found found, const void* caller) {
+// Ends the regions that nothing uses any more: the one found, or with none, any. The descriptors in
+// `doomed` do not count.
+Status end_unused(Found found, const void* caller, Extent doomed = {}) {
   if (!region::owns_regions()) return Status::ok();
   TRY(region::check_not_inside());
   const region::Structure structure;
@@ -26,17 +27,22 @@ Status end_unused(Found found, const void* caller) {
   region::for_each_slot([&](Slot& slot) {
     if (found && &slot != found.slot) return;
     Held held(slot);
-    const Status status = structure.end_if_unused(held, caller);
+    const Status status = structure.end_if_unused(held, caller, doomed);
     if (!status.is_ok()) result = status;
   });
   return result;
 }
 
-// Makes a call that closes `fd`.
+// Makes a call that closes `fd`. That frees the program's locks, and whoever waits for one must
+// find the file complete, so the region ends first. Or else after, if another thread closed
+// meanwhile.
 int closing(const Call<int>& call, int fd) {
   const Found found = find_file(fd);
+  if (!found) return call.forward();
+  Status status = end_unused(found, call.caller, {static_cast<std::uint64_t>(fd), 1});
   const int result = call.forward();
-  return found && result_of(end_unused(found, call.caller)) != 0 ? -1 : result;
+  if (status.is_ok()) status = end_unused(found, call.caller);
+  return result_of(status, result);
 }
 
 Status vacate(int fd) {
@@ -48,8 +54,8 @@ Status vacate(int fd) {
     if (file->fd() == fd) status = file->renumber();
   }
   region::for_each_slot([&](Slot& slot) {
-    if (slot.region && status.is_ok())
-      status = slot.region->report(slot.region->storage().vacate(fd));
+    if (!slot.region || !status.is_ok()) return;
+    status = slot.region->report(slot.region->storage().vacate(fd));
   });
   region::unlock_all();
   return status;

@@ -35,6 +35,7 @@ int not_managed() {
 }  // namespace
 
 int msync(const Call<int>& call, void* at, size_t size, int flags) {
+  pthread_testcancel();
   constexpr int both = MS_SYNC | MS_ASYNC;
   const Extent range = pages_at(at, std::max(size, size_t{1}));
   if (range.start % page_size != 0 || (flags & ~(both | MS_INVALIDATE)) != 0 ||
@@ -57,6 +58,7 @@ int msync(const Call<int>& call, void* at, size_t size, int flags) {
 }
 
 int fsync(const Call<int>& call, int fd) {
+  pthread_testcancel();
   const auto status = with_file(find_file(fd), [&](region::Held& held) {
     if (!Access(fd).is_for_data()) return Status::quiet(EBADF);
     return held.commit({.is_relaxed = region::settings.is_relaxed, .caller = call.caller});

@@ -27,9 +27,12 @@ std::optional<Status> with_file(Found found, FunctionRef<Status(region::Held&)> 
   const os::SignalBlock block;
   region::Held held(*found.slot);
   if (!found.slot->is_for(found.id)) return std::nullopt;
-  if (held->is_inherited() && !held->storage().log_exists()) {
-    found.slot->set_id({});  // The parent is done with the file, so it is a plain one again.
-    return std::nullopt;
+  if (held->is_inherited()) {
+    if (!held->storage().log_exists()) {
+      found.slot->set_id({});  // The parent is done with the file, so it is a plain one again.
+      return std::nullopt;
+    }
+    TRY(held->report(held->follow_parent()));
   }
   // After a commit the region may be gone, but then the status is quiet.
   const Status status = action(held);
@@ -44,6 +47,9 @@ Status recover_at(int folder, const Path& path, bool exists, region::Purpose pur
   if (!log::may_have_log(folder, path, exists)) return Status::ok();
   start_up();
   const os::SignalBlock block;
+  // A child that was forked meanwhile would hold the log's gate for as long as it lived.
+  std::optional<region::Structure> no_forks;
+  if (!track::this_thread.is_inside) no_forks.emplace();
   const Owned<os::Place> place = make<os::Place>();
   TRY(region::report(path.c_str(), "",
                      place ? place->find(folder, path.c_str(), Subject::file) : out_of_memory));

@@ -90,10 +90,14 @@ void start_up() {
   // These may call malloc, and that may map a file.
   pthread_atfork(region::before_fork, region::after_fork_in_parent, region::after_fork_in_child);
   on_exit([](int status, void* /*unused*/) { take_turn_at_exit(&status); }, nullptr);
+  std::at_quick_exit([] { warn_of_loss("by quick_exit"); });
 }
 
-void exit_at_once(const Call<void>& call, int /*status*/) {
+void exit_at_once(const Call<void>& call, int status) {
   warn_of_loss("by _exit");
+  if ((status & 0xff) == 0 && region::has_lost_changes() && region::owns_regions()) {
+    os::exit_at_once(EXIT_FAILURE);
+  }
   call.forward();
 }
 

@@ -92,8 +92,12 @@ Status region_for(const region::Structure& structure, int fd, const struct stat&
 }
 
 void watch_for_writing(Extent range) {
-  watched_start = std::min(watched_start.load(), range.start);
-  watched_end = std::max(watched_end.load(), range.end());
+  std::uint64_t start = watched_start;
+  while (range.start < start && !watched_start.compare_exchange_weak(start, range.start)) {
+  }
+  std::uint64_t end = watched_end;
+  while (range.end() > end && !watched_end.compare_exchange_weak(end, range.end())) {
+  }
 }
 
 bool is_watched(Extent range) {

@@ -10,6 +10,7 @@
 #include "api/managing.h"
 #include "api/ranges.h"
 #include "os/memory.h"
+#include "region/report.h"
 
 namespace snapshot::api {
 namespace {
@@ -58,6 +59,12 @@ bool is_valid(const MapRequest& request, int fd) {
   return status.is_ok() || status.code() == ENOMEM;
 }
 
+// A program that has made its file longer maps it again next.
+Status check_length(Slot& slot) {
+  const Held held(slot);
+  return held->report(held->check_length());
+}
+
 // Leaves `is_done` false if the file is left alone.
 Status map_file(const Call<void*>& call, int fd, const struct stat& info, MapRequest& request,
                 bool& is_done) {
@@ -65,10 +72,12 @@ Status map_file(const Call<void*>& call, int fd, const struct stat& info, MapReq
   TRY(region::check_not_inside());
   start_up();
   const Structure structure;
+  region::keep_messages_out_of(os::FileId::of(info));
   Slot* slot = nullptr;
   TRY(region_for(structure, fd, info, is_writable, call.is_instrumented, slot));
   if (slot == nullptr) return Status::ok();
   is_done = true;
+  TRY(check_length(*slot));
   if ((request.flags & MAP_FIXED) != 0) {
     TRY(evict(structure, request.range, {request.range, request.offset, slot}, call.caller));
   }
@@ -100,8 +109,8 @@ Status resize_mapping(region::WorkingCopy& copy, const View& view, std::uint64_t
   const Status status = copy.map(request);
   if (!status.is_ok()) {
     MapRequest back = {view.range, old.start, request.protection, 0};
-    best_effort(
-        copy.map(back));  // The first failure counts, and the pages are safe where they are.
+    // The first failure counts, and the pages are safe where they are.
+    best_effort(copy.map(back));
   }
   return status;
 }
@@ -120,6 +129,7 @@ Status remap(Extent range, std::uint64_t length, int flags, MapRequest& request,
   const Structure structure;
   const View whole = address_map::find(range.start);
   if (whole.tracker == nullptr || range.end() > whole.range.end()) return Status::quiet(EFAULT);
+  TRY(check_length(*Slot::of(whole)));
   if (is_fixed) TRY(evict(structure, target, {}, caller));
 
   const Held held(*Slot::of(whole));
@@ -131,6 +141,7 @@ Status remap(Extent range, std::uint64_t length, int flags, MapRequest& request,
 
 void* mmap(const Call<void*>& call, void* at, size_t size, int protection, int flags, int fd,
            off_t offset) {
+  if ((flags & MAP_FIXED_NOREPLACE) != 0) flags &= ~MAP_FIXED;  // As in the kernel.
   MapRequest request = {pages_at(at, size), static_cast<std::uint64_t>(offset), protection, flags};
   struct stat info{};
   const bool is_shared_file = (flags & MAP_ANONYMOUS) == 0 && (flags & MAP_TYPE) != MAP_PRIVATE &&
@@ -141,14 +152,12 @@ void* mmap(const Call<void*>& call, void* at, size_t size, int protection, int f
     const Status status = map_file(call, fd, info, request, is_done);
     if (is_done || !status.is_ok()) return address_or_failure(status, request.range.start);
   }
-  if ((flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)) == MAP_FIXED &&
-      result_of(evict_all(request.range, call.caller)) != 0) {
+  if ((flags & MAP_FIXED) != 0 && result_of(evict_all(request.range, call.caller)) != 0) {
     return MAP_FAILED;
   }
   void* result = call.forward();
   if (is_shared_file && result != MAP_FAILED && (protection & PROT_WRITE) == 0 &&
       (call.is_instrumented || region::settings.paths != nullptr) && Access(fd).may_write()) {
-    const Structure structure;
     watch_for_writing(pages_at(result, size));
   }
   return result;
@@ -174,10 +183,13 @@ int munmap(const Call<int>& call, void* at, size_t size) {
 
 void* mremap(const Call<void*>& call, void* at, size_t size, size_t new_size, int flags, void* to) {
   if (!is_managed(pages_at(at, 1))) {
-    const bool replaces = (flags & MREMAP_FIXED) != 0;
-    if (replaces && result_of(evict_all(pages_at(to, new_size), call.caller)) != 0)
-      return MAP_FAILED;
-    return call.forward();
+    const Extent replaced = (flags & MREMAP_FIXED) != 0 ? pages_at(to, new_size) : Extent();
+    if (result_of(evict_all(replaced, call.caller)) != 0) return MAP_FAILED;
+    void* result = call.forward();
+    if (result != MAP_FAILED && is_watched(pages_at(at, 1))) {
+      watch_for_writing(pages_at(result, new_size));
+    }
+    return result;
   }
   MapRequest request = {.range = {address_of(to), 0}};
   const Status status =
@@ -192,8 +204,9 @@ int mprotect(const Call<int>& call, void* at, size_t size, int protection) {
   if (!may_adopt && !is_managed(range)) return call.forward();
   if (result_of(region::check_not_inside()) != 0) return -1;
   const Structure structure;
-  if (may_adopt && result_of(manage_watched(structure, range, call.is_instrumented)) != 0)
+  if (may_adopt && result_of(manage_watched(structure, range, call.is_instrumented)) != 0) {
     return -1;
+  }
   return result_of(address_map::for_each(range, [&](const View& view) {
     if (view.tracker == nullptr) return os::protect(view.range, protection);
     const Held held(*Slot::of(view));

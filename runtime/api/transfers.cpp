@@ -53,6 +53,7 @@ Status advance(int fd, Offset offset, std::uint64_t position) {
 
 ssize_t read_parts(const Call<ssize_t>& call, int fd, std::optional<Parts> parts, Offset offset) {
   if (!parts) return call.forward();
+  pthread_testcancel();
   std::uint64_t count = 0;
   const auto status = with_file(find_file(fd), [&](region::Held& held) {
     if (!Access(fd).may_read()) return Status::quiet(EBADF);
@@ -77,6 +78,7 @@ ssize_t read_parts(const Call<ssize_t>& call, int fd, std::optional<Parts> parts
 ssize_t write_parts(const Call<ssize_t>& call, int fd, std::optional<Parts> parts, Offset offset,
                     int flags) {
   if (!parts) return call.forward();
+  pthread_testcancel();
   std::uint64_t count = 0;
   const auto status = with_file(find_file(fd), [&](region::Held& held) {
     const Access access(fd);

@@ -13,6 +13,7 @@ namespace snapshot::region {
 
 Status Region::resize(std::uint64_t length) {
   TRY(check_writable());
+  TRY(check_length());  // Or this could cut off what was added unseen.
   // Bytes past the end read as zeros: the rest of the last page, and all that the file grows by.
   // Shrinking waits for the commit, so until then the file has old bytes there.
   if (length < length_) {

@@ -113,8 +113,9 @@ Status Region::report_unmarked() {
   say("%s: compiler tracking missed writes at offsets %s, which a crash could have lost; call "
       "snapshot_mark after them, or set SNAPSHOT_TRACKING=pages",
       storage_.path().c_str(), offsets.data());
-  if (std::exchange(would_auto_miss_, false) && is_observed_)
+  if (std::exchange(would_auto_miss_, false) && is_observed_) {
     notify(os::Event::Kind::missed, nullptr);
+  }
   return Status::ok();
 }
 

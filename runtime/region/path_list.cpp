@@ -48,8 +48,9 @@ Status resolve(std::string_view text, Path& result) {
 // What follows in `file` after the file or folder `place`, or null if it is elsewhere.
 const char* rest_after(std::string_view place, const Path& file) {
   Path resolved;
-  if (!resolve(place, resolved).is_ok() || !file.view().starts_with(resolved.view()))
+  if (!resolve(place, resolved).is_ok() || !file.view().starts_with(resolved.view())) {
     return nullptr;
+  }
   const char* rest = file.c_str() + resolved.view().size();
   return *rest == '\0' || *rest == '/' ? rest : nullptr;
 }
@@ -80,8 +81,9 @@ bool matches(std::string_view entry, const Path& file) {
   // A name may have a bracket or a backslash of its own.
   Path text;
   if (rest_after(entry, file) != nullptr) return true;
-  if (drop_backslashes(entry, text).is_ok() && rest_after(text.view(), file) != nullptr)
+  if (drop_backslashes(entry, text).is_ok() && rest_after(text.view(), file) != nullptr) {
     return true;
+  }
 
   const std::size_t wild = find_unguarded(entry, "*?[");
   if (wild == entry.size()) return false;

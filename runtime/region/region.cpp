@@ -2,6 +2,7 @@
 
 #include "region/region.h"
 
+#include <algorithm>
 #include <cerrno>
 
 #include "engine/redo_engine.h"
@@ -13,6 +14,11 @@
 
 namespace snapshot::region {
 namespace {
+
+constexpr Status resized_unseen = Status::refused(
+    ESTALE, Subject::none,
+    "stdio or another process changed its length while it was managed, so stores past the old end "
+    "are not kept; use ftruncate or write, or leave the file out of SNAPSHOT_PATHS");
 
 bool holds_no_data(const os::File& file) {
   const auto stop = [](Extent /*data*/) { return Status::quiet(ECANCELED); };
@@ -78,21 +84,37 @@ void Region::track_pages() {
 
 Status Region::end(Ending ending, const void* caller) {
   if (is_inherited()) return Status::ok();
-  if (!settings.discards_on_close) {
-    TRY(gather(Search::audit));
-    // At exit another thread may be between a store and its mark.
-    if (ending != Ending::exit || !tracker_.has_thread_besides(track::existing_lane(tracker_))) {
-      TRY(report_unmarked());
-    }
-    engine::Ticket ticket = 0;
-    TRY(commit_dirty({.caller = caller}, ticket));
-  } else if (engine_->is_fresh()) {
-    return Status::ok();  // Recovery removes it.
-  } else if (engine_->real_length() != engine_->committed_length()) {
+  std::uint64_t length = 0;
+  TRY(storage_.file().length(length));
+  // Pages that were cut off cannot be read. If the file has grown, all the rest can be saved.
+  if (length < engine_->real_length()) return resized_unseen;
+  const bool has_grown = length > engine_->real_length();
+  TRY(settings.discards_on_close ? discard(ending) : commit_last(ending, caller));
+  return has_grown ? resized_unseen : Status::ok();
+}
+
+Status Region::commit_last(Ending ending, const void* caller) {
+  TRY(gather(Search::audit));
+  // At exit another thread may be between a store and its mark.
+  if (ending != Ending::exit || !tracker_.has_thread_besides(track::existing_lane(tracker_))) {
+    TRY(report_unmarked());
+  }
+  engine::Ticket ticket = 0;
+  TRY(commit_dirty({.caller = caller}, ticket));
+  return finish();
+}
+
+Status Region::discard(Ending ending) {
+  if (engine_->is_fresh()) return Status::ok();  // Recovery removes it.
+  if (engine_->real_length() != engine_->committed_length()) {
     // Threads that still run at exit must keep their pages, so recovery will cut it.
     if (ending == Ending::exit) return engine_->settle();
     TRY(engine_->resize(engine_->committed_length()));
   }
+  return finish();
+}
+
+Status Region::finish() {
   TRY(engine_->finish());
   return storage_.remove_log();
 }
@@ -126,6 +148,20 @@ Status Region::check_writable() const {
   return Status::refused(EROFS, Subject::none,
                          "a child process may only read a file that was managed when it forked; "
                          "open and map the file after the fork");
+}
+
+Status Region::follow_parent() {
+  std::uint64_t length = 0;
+  TRY(storage_.file().length(length));
+  length_ = std::min(length_, length);
+  return Status::ok();
+}
+
+Status Region::check_length() const {
+  if (is_inherited()) return Status::ok();
+  std::uint64_t length = 0;
+  TRY(storage_.file().length(length));
+  return length == engine_->real_length() ? Status::ok() : resized_unseen;
 }
 
 Status Region::report(Status status) const {

@@ -51,6 +51,11 @@ class Region {
   void become_inherited();
   [[nodiscard]] bool is_inherited() const { return !engine_; }
   Status check_writable() const;
+  // Keeps the view within the file, which the parent may have made shorter.
+  Status follow_parent();
+
+  // Fails if the file's length was changed by a route that Snapshot does not see.
+  Status check_length() const;
 
   // Needs no lock, while the name stays.
   Status report(Status status) const;
@@ -88,6 +93,9 @@ class Region {
   // region.cpp
   Status start_engine(bool is_new);
   void announce();
+  Status commit_last(Ending ending, const void* caller);
+  Status discard(Ending ending);
+  Status finish();
   bool notify(os::Event::Kind kind, const void* caller) const;
 
   // commit.cpp

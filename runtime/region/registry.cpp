@@ -68,10 +68,11 @@ void for_each_slot(FunctionRef<void(Slot&)> visit) {
 
 bool owns_regions() { return owner == os::process_id(); }
 
-bool has_descriptor(const Slot& slot) {
+bool has_descriptor(const Slot& slot, Extent doomed) {
   return os::any_descriptor([&](int fd) {
     struct stat info{};
-    return !os::is_own(fd) && os::stat(fd, info).is_ok() && slot.is_for(os::FileId::of(info));
+    return !doomed.contains(fd) && !os::is_own(fd) && os::stat(fd, info).is_ok() &&
+           slot.is_for(os::FileId::of(info));
   });
 }
 
@@ -80,8 +81,7 @@ bool has_lost_changes() { return close_has_failed; }
 Status refuse_reentry() {
   constexpr const char* text =
       "a signal handler cannot use a managed file while its thread is in a commit; block the "
-      "signal "
-      "round msync, or only set a flag in the handler";
+      "signal round msync, or only set a flag in the handler";
   say("%s", text);
   set_last_error(text);
   return Status::quiet(EDEADLK);
@@ -115,9 +115,9 @@ Status commit(const track::View& view, CommitOptions options) {
     TRY(try_own_lane(slot, is_done));
     if (is_done) return Status::ok();
   }
-  // A handler that wants to commit would nearly always find such a commit in progress.
+  // A handler that wants to commit would nearly always find one that sleeps in progress.
   std::optional<os::SignalBlock> block;
-  if (slot.commits_sleep.load(std::memory_order_relaxed)) block.emplace();
+  if (!options.is_relaxed && slot.commits_sleep.load(std::memory_order_relaxed)) block.emplace();
   Held held(slot);
   // If the mapping has gone meanwhile, so has the region, or that is another file's.
   if (track::address_map::find(view.range.start).tracker != &slot) return Status::quiet(ENOMEM);
@@ -159,9 +159,9 @@ Status Structure::end_region(Held& held, const void* caller) const {
   return status;
 }
 
-Status Structure::end_if_unused(Held& held, const void* caller) const {
+Status Structure::end_if_unused(Held& held, const void* caller, Extent doomed) const {
   const bool is_used =
-      !held.slot().region || held->copy().is_mapped() || has_descriptor(held.slot());
+      !held.slot().region || held->copy().is_mapped() || has_descriptor(held.slot(), doomed);
   return is_used ? Status::ok() : end_region(held, caller);
 }
 

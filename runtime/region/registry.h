@@ -128,15 +128,15 @@ class Structure {
   Status begin_region(int fd, os::FileId id, const Path& path, bool is_instrumented, bool is_new,
                       Slot*& slot) const;
   Status end_region(Held& held, const void* caller) const;
-  Status end_if_unused(Held& held, const void* caller) const;
+  Status end_if_unused(Held& held, const void* caller, Extent doomed = {}) const;
 
  private:
   os::SignalBlock block_;
   Inside inside_;
 };
 
-// Whether the program has a descriptor of the slot's file.
-bool has_descriptor(const Slot& slot);
+// Whether the program has a descriptor of the slot's file, but for those that it is about to close.
+bool has_descriptor(const Slot& slot, Extent doomed = {});
 
 // Whether a commit at a last close has failed.
 bool has_lost_changes();

@@ -1,9 +1,11 @@
 #include "region/report.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <cstdarg>
 #include <cstdio>
@@ -26,6 +28,9 @@ struct Buffers {
 
 pthread_key_t buffers_key;
 
+// Set once descriptor 2 has turned out to be something other than a place for messages.
+std::atomic<bool> is_muted = false;
+
 Buffers* own_buffers() {
   auto* buffers = static_cast<Buffers*>(pthread_getspecific(buffers_key));
   if (buffers == nullptr) {
@@ -39,10 +44,18 @@ Buffers* own_buffers() {
 
 void prepare_reports() {
   pthread_key_create(&buffers_key, [](void* buffers) { deallocate(buffers, sizeof(Buffers)); });
+  struct stat info{};
+  is_muted = os::stat(STDERR_FILENO, info).code() == EBADF;
+}
+
+void keep_messages_out_of(os::FileId id) {
+  struct stat info{};
+  if (os::stat(STDERR_FILENO, info).is_ok() && os::FileId::of(info) == id) is_muted = true;
 }
 
 void say(const char* format, ...) {
   constexpr std::string_view prefix = "snapshot: ";
+  if (is_muted) return;
   const os::SignalBlock block;
   Buffers* buffers = own_buffers();
   if (buffers == nullptr) return os::print_error("snapshot: cannot allocate memory\n");

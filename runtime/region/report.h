@@ -3,11 +3,16 @@
 
 #include "base/path.h"
 #include "base/status.h"
+#include "os/file.h"
 
 namespace snapshot::region {
 
 // Call this once, before any message.
 void prepare_reports();
+
+// A program that has closed standard error may get its number for a data file. Call this for each
+// file that it maps.
+void keep_messages_out_of(os::FileId id);
 
 [[gnu::format(printf, 1, 2)]] void say(const char* format, ...);
 

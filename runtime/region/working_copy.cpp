@@ -183,8 +183,8 @@ Status WorkingCopy::protect(Extent extent, int protection) {
 }
 
 Status WorkingCopy::cover(Extent extent) {
-  constexpr std::uint64_t unit =
-      64 * mib;  // So that a file written piece by piece needs few spans.
+  // So that a file written piece by piece needs few spans.
+  constexpr std::uint64_t unit = 64 * mib;
   Status status;
   bool has_added = false;
   while (status.is_ok() && !extent.empty()) {
