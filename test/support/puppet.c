@@ -71,6 +71,26 @@ static int commit_many(long* words, long commits) {
   return 0;
 }
 
+static void* sync_for_ever(void* mapping) {
+  while (msync(mapping, 1, MS_SYNC) == 0) {
+  }
+  return NULL;
+}
+
+static void* read_for_ever(void* fd) {
+  char byte = 0;
+  while (pread((int)(long)fd, &byte, 1, 0) == 1) {
+  }
+  return NULL;
+}
+
+static long is_cancelled(void* (*loop)(void*), void* argument) {
+  pthread_t thread = 0;
+  void* result = NULL;
+  return pthread_create(&thread, NULL, loop, argument) == 0 && pthread_cancel(thread) == 0 &&
+         pthread_join(thread, &result) == 0 && result == PTHREAD_CANCELED;
+}
+
 static struct iovec* halves(char* bytes, size_t length) {
   static struct iovec parts[2];
   parts[0] = (struct iovec){bytes, length / 2};
@@ -86,6 +106,18 @@ static long size_of_descriptor(int fd) {
 static long size_of_path(const char* path) {
   struct stat status;
   return stat(path, &status) == 0 ? status.st_size : -1;
+}
+
+static long size_by_statx(const char* path) {
+  struct statx status;
+  return statx(AT_FDCWD, path, 0, STATX_SIZE, &status) == 0 ? (long)status.stx_size : -1;
+}
+
+// The constructors of the libraries that it loads may set errno.
+static void* load_library(const char* path) {
+  void* library = dlopen(path, RTLD_NOW);
+  errno = EDOM;
+  return library;
 }
 
 static int become(int user) {
@@ -113,6 +145,20 @@ static int hand_over_to_child(void) {
   return child < 0 || (child > 0 && waitpid(child, &status, 0) < 0) ? -1 : status;
 }
 
+// As a library that starts programs does it. Returns the wait status.
+static int run_by_vfork(const char* program, int fd) {
+  pid_t child = vfork();
+  if (child == 0) {
+    close(fd);
+    closefrom(3);
+    execlp(program, program, NULL);
+    _exit(127);
+  }
+  errno = EDOM;  // The child shares it, and searched the PATH.
+  int status = 0;
+  return child < 0 || waitpid(child, &status, 0) < 0 ? -1 : status;
+}
+
 // For functions that return their error, or a null pointer.
 static long or_error(int error) { return error == 0 ? 0 : (errno = error, -1); }
 static long or_null(const void* pointer) { return pointer ? (long)pointer : -1; }
@@ -131,6 +177,8 @@ static long dispatch(void) {
   VOID(memset, P(0), I(1), L(2));
   CALL(count, P(0), (char)I(1), L(2));
   CALL(commit_many, P(0), L(1));
+  AS(cancel_msync, is_cancelled(sync_for_ever, P(0)));
+  AS(cancel_pread, is_cancelled(read_for_ever, P(0)));
 
   CALL(mmap, P(0), L(1), I(2), I(3), I(4), L(5));
   CALL(munmap, P(0), L(1));
@@ -166,14 +214,18 @@ static long dispatch(void) {
   AS(posix_fallocate, or_error(posix_fallocate(I(0), L(1), L(2))));
   AS(fstat, size_of_descriptor(I(0)));
   AS(stat, size_of_path(P(0)));
+  AS(statx, size_by_statx(P(0)));
   CALL(flock, I(0), I(1));
   CALL(lockf, I(0), I(1), 0);
   CALL(rename, P(0), P(1));
+  CALL(renameat2, AT_FDCWD, P(0), AT_FDCWD, P(1), I(2));
   CALL(link, P(0), P(1));
   CALL(unlink, P(0));
   CALL(chdir, P(0));
   AS(fopen, or_null(fopen(P(0), P(1))));
   CALL(fread, P(0), 1, L(1), P(2));
+  CALL(fputs, P(0), P(1));
+  CALL(fflush, P(0));
   CALL(fileno, P(0));
   CALL(fclose, P(0));
 
@@ -184,9 +236,10 @@ static long dispatch(void) {
 
   CALL(become, I(0));
   CALL(forbid, I(0), I(1));
-  AS(dlopen, or_null(dlopen(P(0), RTLD_NOW)));
+  AS(dlopen, or_null(load_library(P(0))));
   CALL(dlclose, P(0));
   AS(fork, hand_over_to_child());
+  CALL(run_by_vfork, P(0), I(1));
   AS(exec, execlp(P(0), P(0), NULL));
   CALL(raise, I(0));
   VOID(exit, I(0));

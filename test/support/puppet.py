@@ -20,6 +20,7 @@ MAP_FIXED, MAP_FIXED_NOREPLACE = 0x10, 0x100000
 MREMAP_MAYMOVE, MREMAP_FIXED = 1, 2
 MS_ASYNC, MS_INVALIDATE, MS_SYNC = 1, 2, 4
 FALLOC_KEEP_SIZE, FALLOC_PUNCH_HOLE = 1, 2
+RENAME_EXCHANGE = 2
 SYS_FSYNC, SYS_FDATASYNC, SYS_USERFAULTFD = 74, 75, 323
 RELAXED, THREAD = 1, 2
 NOBODY = 65534
@@ -157,6 +158,7 @@ class Puppet:
         attach, resume, detach = 16, 24, 17
         ptrace = ctypes.CDLL(None).ptrace
         pid = self.process.pid
+        self.count(0, 0, 0)  # By its answer, the puppet has finished starting.
         assert ptrace(attach, pid, None, None) == 0
         os.waitpid(pid, 0)
         self._send(name, arguments)

@@ -1,0 +1,192 @@
+"""Calls on descriptors agree with the mapping, and their changes belong to the next commit."""
+
+import errno
+import os
+
+import pytest
+
+from support.files import SIZE, after_kill, holding, new_file, recovered
+from support.puppet import (
+    FALLOC_KEEP_SIZE,
+    FALLOC_PUNCH_HOLE,
+    MREMAP_MAYMOVE,
+    PAGE,
+    Buffer,
+    fails_with,
+)
+
+PUNCH = FALLOC_PUNCH_HOLE | FALLOC_KEEP_SIZE
+
+# A call's name, its arguments after the descriptor, and the file that results.
+CHANGES = {
+    "write": ("write", [b"new", 3], holding(b"new")),
+    "writev": ("writev", [b"new", 3], holding(b"new")),
+    "pwrite": ("pwrite", [b"new", 3, PAGE - 1], holding(b"new", PAGE - 1)),
+    "pwritev": ("pwritev", [b"new", 3, PAGE - 1], holding(b"new", PAGE - 1)),
+    "write_past_the_end": ("pwrite", [b"new", 3, 2 * SIZE], holding() + bytes(SIZE) + b"new"),
+    "grow": ("ftruncate", [SIZE + 5], holding() + bytes(5)),
+    "shrink": ("ftruncate", [5], holding(size=5)),
+    "empty": ("ftruncate", [0], b""),
+    "fallocate": ("fallocate", [0, PAGE, SIZE], holding() + bytes(PAGE)),
+    "fallocate_keeping_the_size": ("fallocate", [FALLOC_KEEP_SIZE, 0, 2 * SIZE], holding()),
+    "posix_fallocate": ("posix_fallocate", [0, SIZE + 5], holding() + bytes(5)),
+    "punch_a_hole": ("fallocate", [PUNCH, 5, 2 * PAGE], holding(bytes(2 * PAGE), 5)),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("then", ["commit", "crash", "rollback"])
+def test_a_change_shows_at_once_and_belongs_to_the_next_commit(file, puppet, change, then):
+    name, arguments, changed = CHANGES[change]
+    fd = puppet.open(file, os.O_RDWR)
+    mapping = puppet.map(file)
+
+    def assert_everything_shows(contents):
+        assert puppet.fstat(fd) == puppet.stat(file) == puppet.statx(file) == len(contents)
+        assert puppet.lseek(fd, 0, os.SEEK_END) == len(contents)
+        assert puppet.read_at(fd, 0, 4 * SIZE) == contents
+        assert puppet.load(mapping.address, min(len(contents), SIZE)) == contents[:SIZE]
+
+    getattr(puppet, name)(fd, *arguments)
+    assert_everything_shows(changed)
+    if then == "rollback":
+        mapping.rollback()
+        assert_everything_shows(holding())
+    if then != "crash":
+        mapping.sync()
+    assert after_kill(puppet, file) == (changed if then == "commit" else holding())
+
+
+@pytest.mark.parametrize("call", ["read", "readv", "pread", "preadv"])
+def test_reads_see_uncommitted_stores(file, puppet, call):
+    puppet.map(file).store(b"uncommitted")
+    assert getattr(puppet, call)(puppet.open(file, os.O_RDONLY), Buffer(11), 11, 0) == 11
+    assert puppet.output == b"uncommitted"
+
+
+@pytest.mark.parametrize("call", ["read", "readv", "pread", "preadv", "fread"])
+def test_reading_another_file_into_the_mapping_is_tracked(file, start, call):
+    source = file.with_name("source")
+    source.write_bytes(b"from elsewhere")
+    puppet = start(SNAPSHOT_TRACKING="compiler")
+    mapping = puppet.map(file)
+    if call == "fread":
+        puppet.fread(mapping.address, PAGE, puppet.fopen(source, "r"))
+    else:
+        getattr(puppet, call)(puppet.open(source, os.O_RDONLY), mapping.address, PAGE, 0)
+    mapping.sync()
+    assert after_kill(puppet, file) == holding(b"from elsewhere")
+
+
+def test_appends_follow_an_uncommitted_shrink(file, puppet):
+    mapping = puppet.map(file)
+    puppet.ftruncate(mapping.fd, 2)
+    fd = puppet.open(file, os.O_WRONLY | os.O_APPEND)
+    puppet.write(fd, b"one", 3)
+    puppet.write(fd, b"two", 3)
+    assert puppet.lseek(fd, 0, os.SEEK_CUR) == 8
+    mapping.sync()
+    assert after_kill(puppet, file) == b"..onetwo"
+
+
+@pytest.mark.parametrize("commits", [True, False])
+def test_bytes_that_were_cut_come_back_as_zeros(file, puppet, commits):
+    mapping = puppet.map(file)
+    mapping.store(b"cut", 2 * PAGE)
+    puppet.ftruncate(mapping.fd, 5)
+    puppet.ftruncate(mapping.fd, SIZE)
+    regrown = holding(size=5) + bytes(SIZE - 5)
+    assert mapping.load() == regrown
+    if commits:
+        mapping.sync()
+    assert after_kill(puppet, file) == (regrown if commits else holding())
+
+
+@pytest.mark.parametrize("call", ["truncate", "open"])
+@pytest.mark.parametrize("commits", [True, False])
+def test_truncating_a_managed_file_by_name_waits_for_the_commit(file, puppet, call, commits):
+    mapping = puppet.map(file)
+    getattr(puppet, call)(file, 0 if call == "truncate" else os.O_WRONLY | os.O_TRUNC)
+    assert puppet.fstat(mapping.fd) == 0
+    if commits:
+        mapping.sync()
+    assert after_kill(puppet, file) == (b"" if commits else holding())
+
+
+def test_a_descriptor_keeps_its_access_mode(file, puppet):
+    mapping = puppet.map(file)
+    read_only, write_only = puppet.open(file, os.O_RDONLY), puppet.open(file, os.O_WRONLY)
+    with fails_with(errno.EBADF):
+        puppet.write(read_only, b"x", 1)
+    with fails_with(errno.EINVAL):
+        puppet.ftruncate(read_only, 0)
+    with fails_with(errno.EBADF):
+        puppet.read(write_only, Buffer(1), 1)
+    assert mapping.load() == holding()
+
+
+def test_a_reused_descriptor_number_is_another_file(file, puppet):
+    other = new_file(file.with_name("other"))
+    mapping = puppet.map(file)
+    puppet.pwrite(mapping.fd, b"lost", 4, 0)
+    puppet.close(mapping.fd)
+    assert puppet.open(other, os.O_RDWR) == mapping.fd
+    puppet.write(mapping.fd, b"other", 5)
+    puppet.fsync(mapping.fd)
+    assert other.read_bytes() == holding(b"other")
+    assert after_kill(puppet, file) == holding()
+
+
+@pytest.mark.parametrize("call", ["sendfile", "copy_file_range"])
+def test_the_kernel_may_not_copy_into_a_managed_file(file, puppet, call):
+    source = file.with_name("source")
+    source.write_bytes(b"behind its back")
+    ends = [puppet.map(file).fd, puppet.open(source, os.O_RDONLY)]
+    with fails_with():
+        getattr(puppet, call)(*(ends if call == "sendfile" else reversed(ends)), 15)
+    puppet.said(file.name)
+    assert after_kill(puppet, file) == holding()
+
+
+@pytest.mark.parametrize("mode", ["w", "a"])
+def test_stdio_may_not_open_a_managed_file_to_write_it(file, puppet, mode):
+    puppet.map(file).commit(b"kept")
+    with fails_with(errno.ENOTSUP):
+        puppet.fopen(file, mode)
+    puppet.said(file.name, "stdio")
+    assert after_kill(puppet, file) == holding(b"kept")
+
+
+def test_growth_through_an_earlier_stream_is_reported_and_left_in_place(file, puppet):
+    stream = puppet.fopen(file, "a")
+    mapping = puppet.map(file)
+    mapping.store(b"kept")
+    puppet.fputs(b"appended", stream)
+    puppet.fflush(stream)
+    for call in (
+        lambda: puppet.map(file),
+        lambda: puppet.mremap(mapping.address, SIZE, 2 * SIZE, MREMAP_MAYMOVE),
+        lambda: puppet.ftruncate(mapping.fd, SIZE + 1),
+    ):
+        with fails_with(errno.ESTALE):
+            call()
+        puppet.said(file.name, "stdio")
+    assert puppet.end("exit", 0) > 0
+    puppet.said(file.name, "stdio")
+    assert recovered(file) == holding(b"kept") + b"appended"
+
+
+def test_a_file_cut_by_another_process_fails_the_last_close(file, puppet):
+    mapping = puppet.map(file)
+    mapping.store(b"lost", 2 * PAGE)
+    os.truncate(file, PAGE)
+    with fails_with(errno.ESTALE):
+        mapping.close()
+    puppet.said(file.name, "length")
+
+
+def test_a_thread_is_cancelled_in_a_call_on_a_managed_file(file, puppet):
+    mapping = puppet.map(file)
+    assert puppet.cancel_msync(mapping.address) and puppet.cancel_pread(mapping.fd)
+    mapping.commit(b"kept")
+    assert after_kill(puppet, file) == holding(b"kept")
