@@ -1,5 +1,6 @@
 #include "Escape.h"
 
+#include "Linkage.h"
 #include "Marker.h"
 
 #include "llvm/IR/InlineAsm.h"
@@ -54,7 +55,8 @@ static Constant *nameConstant(CallBase &Call) {
 
 /// The address at which the runtime looks for the prefix.
 static Value *calleeAddress(CallBase &Call) {
-  if (Call.isInlineAsm() || isa<IntrinsicInst>(Call))
+  // ThinLTO crashes on a module that takes the address of its own ifunc.
+  if (Call.isInlineAsm() || isa<IntrinsicInst>(Call) || calledIFunc(Call))
     return ConstantPointerNull::get(PointerType::getUnqual(Call.getContext()));
   // Without this, code that is not position-independent gets the address of a
   // stub in the PLT.

@@ -3,6 +3,7 @@
 #include "Filter.h"
 #include "abi/abi.h"
 
+#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/SmallPtrSet.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/InstIterator.h"
@@ -151,15 +152,41 @@ static bool isFinal(const GlobalValue &Symbol) {
          (Symbol.isStrongDefinitionForLinker() && Symbol.isDSOLocal());
 }
 
-bool marksItsOwnWrites(const CallBase &Call) {
-  const auto *Symbol = dyn_cast<GlobalValue>(Call.getCalledOperand());
+static bool isInstrumented(const Value *Callee) {
+  const auto *Symbol = dyn_cast<GlobalValue>(Callee);
   if (!Symbol)
     return false;
-  if (Symbol->getName().starts_with("__snapshot_"))
-    return true;
-  const auto *Callee = dyn_cast_or_null<Function>(Symbol->getAliaseeObject());
-  return Callee && Callee->hasFnAttribute(InstrumentedAttribute) &&
-         isFinal(*Symbol);
+  const auto *F = dyn_cast_or_null<Function>(Symbol->getAliaseeObject());
+  return Symbol->getName().starts_with("__snapshot_") ||
+         (F && F->hasFnAttribute(InstrumentedAttribute) && isFinal(*Symbol));
+}
+
+static bool choosesOnlyInstrumented(const Function &Resolver) {
+  SmallSetVector<const Value *, 8> Choices;
+  for (const BasicBlock &Block : Resolver)
+    if (const auto *Return = dyn_cast<ReturnInst>(Block.getTerminator()))
+      Choices.insert(Return->getReturnValue());
+  for (size_t Next = 0; Next != Choices.size(); ++Next) {
+    if (const auto *Select = dyn_cast<SelectInst>(Choices[Next]))
+      Choices.insert(Select->op_begin() + 1, Select->op_end());
+    else if (const auto *Phi = dyn_cast<PHINode>(Choices[Next]))
+      Choices.insert(Phi->op_begin(), Phi->op_end());
+    else if (!isInstrumented(Choices[Next]))
+      return false;
+  }
+  return true;
+}
+
+const GlobalIFunc *calledIFunc(const CallBase &Call) {
+  return dyn_cast<GlobalIFunc>(
+      Call.getCalledOperand()->stripPointerCastsAndAliases());
+}
+
+bool marksItsOwnWrites(const CallBase &Call) {
+  if (const GlobalIFunc *IFunc = calledIFunc(Call))
+    return IFunc->isDSOLocal() &&
+           choosesOnlyInstrumented(*IFunc->getResolverFunction());
+  return isInstrumented(Call.getCalledOperand());
 }
 
 } // namespace snapshot

@@ -6,6 +6,7 @@
 namespace llvm {
 class CallBase;
 class Function;
+class GlobalIFunc;
 class Module;
 } // namespace llvm
 
@@ -19,6 +20,9 @@ bool isolateOptedOut(llvm::Module &M);
 /// Returns the functions that are yet to be instrumented, and labels them so
 /// that callers, the runtime and a second run of the pass recognise them.
 std::vector<llvm::Function *> claimFunctions(llvm::Module &M);
+
+/// Null if \p Call is not of an ifunc that its own module defines.
+const llvm::GlobalIFunc *calledIFunc(const llvm::CallBase &Call);
 
 /// Whether \p Call is certain to reach instrumented code or the runtime.
 bool marksItsOwnWrites(const llvm::CallBase &Call);

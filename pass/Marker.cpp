@@ -112,23 +112,23 @@ uint64_t Marker::sizeOf(Type *Stored) const {
   return M.getDataLayout().getTypeStoreSize(Stored).getFixedValue();
 }
 
-Value *Marker::loadGranule(IRBuilderBase &B, Value *Pointer) {
-  Constant *Table = M.getOrInsertGlobal(
-      "__snapshot_granules", ArrayType::get(B.getInt8Ty(), abi::granule_count));
-  Value *Address = B.CreatePtrToInt(Pointer, B.getInt64Ty());
-  Value *Granule = B.CreateAnd(B.CreateLShr(Address, abi::granule_shift),
-                               abi::granule_count - 1);
-  LoadInst *Byte =
-      B.CreateLoad(B.getInt8Ty(), B.CreateInBoundsPtrAdd(Table, Granule));
+static Value *loadFlag(IRBuilderBase &B, Value *Address) {
+  LoadInst *Byte = B.CreateLoad(B.getInt8Ty(), Address);
   Byte->setNoSanitizeMetadata();
   return Byte;
 }
 
-Value *Marker::loadGranules(IRBuilderBase &B, ArrayRef<Value *> Pointers) {
-  Value *Any = loadGranule(B, Pointers.front());
-  for (Value *Pointer : Pointers.drop_front())
-    Any = B.CreateOr(Any, loadGranule(B, Pointer));
-  return Any;
+Value *Marker::check(IRBuilderBase &B, ArrayRef<Value *> Pointers, Value *Any) {
+  Constant *Table = M.getOrInsertGlobal(
+      "__snapshot_granules", ArrayType::get(B.getInt8Ty(), abi::granule_count));
+  for (Value *Pointer : Pointers) {
+    Value *Address = B.CreatePtrToInt(Pointer, B.getInt64Ty());
+    Value *Granule = B.CreateAnd(B.CreateLShr(Address, abi::granule_shift),
+                                 abi::granule_count - 1);
+    Value *Flag = loadFlag(B, B.CreateInBoundsPtrAdd(Table, Granule));
+    Any = Any ? B.CreateOr(Any, Flag) : Flag;
+  }
+  return B.CreateIsNotNull(Any, "managed");
 }
 
 Value *Marker::checkObjects(IRBuilderBase &B, ArrayRef<Value *> Pointers) {
@@ -136,17 +136,18 @@ Value *Marker::checkObjects(IRBuilderBase &B, ArrayRef<Value *> Pointers) {
   SmallVector<Value *, 4> Frozen;
   for (Value *Pointer : Pointers)
     Frozen.push_back(B.CreateFreeze(Pointer));
-  Value *Any = loadGranules(B, Frozen);
-  return B.CreateIsNotNull(Any, "managed");
+  Constant *Overlaid =
+      M.getOrInsertGlobal("__snapshot_overlaid", B.getInt8Ty());
+  return check(B, Frozen, loadFlag(B, Overlaid));
 }
 
 void Marker::enterIfManaged(IRBuilderBase &B, ArrayRef<Value *> Pointers) {
-  enterIf(B, B.CreateIsNotNull(loadGranules(B, Pointers), "managed"));
+  enterIf(B, check(B, Pointers));
 }
 
 Instruction *Marker::copyIfManaged(Instruction &I, ArrayRef<Value *> Pointers) {
   IRBuilder<> B(&I);
-  Value *Managed = B.CreateIsNotNull(loadGranules(B, Pointers), "managed");
+  Value *Managed = check(B, Pointers);
   auto *Invoke = dyn_cast<InvokeInst>(&I);
   BasicBlock *Head = I.getParent();
   BasicBlock *Join =
@@ -216,7 +217,7 @@ void Marker::markAtomic(Instruction &I, Value *Pointer, Value *Length) {
   Value *Managed = nullptr;
   BasicBlock *Head = Write->getParent();
   if (InPlace) {
-    Managed = B.CreateIsNotNull(loadGranule(B, Pointer), "managed");
+    Managed = check(B, Pointer);
     enterIf(B, Managed);
   }
   Value *Token = callRuntime(B, "__snapshot_atomic_begin", B.getInt64Ty(),

@@ -68,9 +68,10 @@ public:
   uint64_t sizeOf(llvm::Type *Stored) const;
 
 private:
-  llvm::Value *loadGranule(llvm::IRBuilderBase &B, llvm::Value *Pointer);
-  llvm::Value *loadGranules(llvm::IRBuilderBase &B,
-                            llvm::ArrayRef<llvm::Value *> Pointers);
+  /// Emits the inline check. \p Any is a byte that makes it true if nonzero.
+  llvm::Value *check(llvm::IRBuilderBase &B,
+                     llvm::ArrayRef<llvm::Value *> Pointers,
+                     llvm::Value *Any = nullptr);
 
   llvm::Module &M;
   bool WantsRemarks;

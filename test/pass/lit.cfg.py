@@ -23,7 +23,10 @@ config.test_exec_root = parameters["output"]
 config.available_features.add(f"llvm-{parameters['major']}")
 config.environment["PATH"] = os.pathsep.join([parameters["tools"], config.environment["PATH"]])
 config.substitutions += [
-    ("%instrument", f"opt -mtriple=x86_64-linux-gnu -load-pass-plugin={plugin} -passes=snapshot -S"),
+    (
+        "%instrument",
+        f"opt -mtriple=x86_64-linux-gnu -load-pass-plugin={plugin} -passes=snapshot -S",
+    ),
     ("%cc", f"clang {clang_flags}"),
     ("%cxx", f"clang++ {clang_flags}"),
     ("%check", "FileCheck --implicit-check-not='call {{.*}}@__snapshot_' %s"),

@@ -10,7 +10,7 @@
 int reads(char* text, FILE* stream) {
   printf("%s is 100%%new\n", text);
   fwrite(text, 1, strlen(text), stream);
-  return strcmp(text, "") + atoi(text) + (int)strtol(text, NULL, 10);
+  return (strcmp(text, "") == 0) + atoi(text) + (int)strtol(text, NULL, 10);
 }
 
 // CHECK-LABEL: @counts(

@@ -2,6 +2,7 @@
 ; RUN: %instrument %s | %check
 
 ; CHECK:      freeze ptr %p
+; CHECK-NEXT: load i8, ptr @__snapshot_overlaid
 ; CHECK:      br i1 %managed, label %loop, label %loop.unchecked, !prof
 ; CHECK:      {{^}}loop.unchecked:
 ; CHECK-NOT:  __snapshot

@@ -1,0 +1,4 @@
+snapshot_add_pytest(
+  test_calls.py
+  test_loops.py
+  test_stores.py)
