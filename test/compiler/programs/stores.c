@@ -112,7 +112,7 @@ int main(int argc, char** argv) {
   for (size_t i = 0; i < sizeof kinds / sizeof *kinds; ++i) {
     kinds[i](start + i * 4096);
   }
-  memset(start + file_size / 2, 1, (size_t)hundred * 3000);
+  memset(start + file_size / 2, 1, (size_t)hundred * 4000);
 
   int (*volatile sync)(void*, size_t, int) = msync;
   REQUIRE(sync(start, file_size, MS_SYNC) == 0);
