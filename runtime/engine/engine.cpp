@@ -29,7 +29,11 @@ Status Engine::start(bool is_fresh) {
 
   TRY(file_.sync_all());  // E1.
   TRY(format_log());
-  TRY(log_.sync_all());  // A header vouches for the log's length, its owner and all that was in it.
+  // The magic comes last and alone. It vouches for the log's length, its owner and all that is in
+  // it, and persistent memory can tear a header between any two words.
+  header_.checksum = header_.expected_checksum();
+  TRY(log_.write(sizeof header_.magic, bytes_of(header_).subspan(sizeof header_.magic)));
+  TRY(log_.sync_all());
   return write_header();
 }
 
@@ -66,7 +70,10 @@ Status Engine::truncate_file(std::uint64_t length) {
 
 Status Engine::finish() {
   TRY(settle());
-  return vital(file_.sync_data());
+  TRY(vital(file_.sync_data()));
+  // From here others may write the file, so no power cut may bring the records back.
+  TRY(vital(log_.truncate(0)));
+  return vital(log_.sync_data());
 }
 
 Status Engine::commit_in_lane(unsigned /*lane*/, Changes /*changes*/) {

@@ -58,7 +58,7 @@ class Engine {
   // Makes it durable too, and leaves the log with no record that recovery would apply.
   virtual Status checkpoint() = 0;
 
-  // The last step before the log is removed: a checkpoint that need not make it fit for reuse.
+  // The last step of all: makes the file durable by itself, and the log durably empty.
   Status finish();
 
   // Makes sure that recovery does not remove the file.

@@ -17,6 +17,9 @@ inline constexpr std::string_view suffix = ".snapshot-log";
 inline constexpr std::uint64_t magic = 0x474f4c5350414e53;  // "SNAPSLOG"
 inline constexpr std::uint32_t format_version = 1;
 
+// What a disk writes whole or not at all.
+inline constexpr std::uint64_t sector_size = 512;
+
 // A Target has 52 bits for an offset.
 inline constexpr std::uint64_t longest_file = (std::uint64_t{1} << 52) - 1;
 
@@ -72,7 +75,7 @@ struct Header {
 
   [[nodiscard]] std::uint64_t expected_checksum() const;
 };
-static_assert(sizeof(Header) == 512);
+static_assert(sizeof(Header) == sector_size);
 
 // Where up to a page of bytes belongs in the file. It never crosses the edge of a page.
 struct Target {

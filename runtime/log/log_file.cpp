@@ -69,18 +69,22 @@ Status LogFile::find_holder(int& holder) const {
   return Status::ok();
 }
 
+Status LogFile::empty() const {
+  TRY(file_.truncate(0));
+  return file_.sync_data();
+}
+
 Status LogFile::remove() {
   bool is_named = false;
   TRY(place_.names(file_, is_named));
   if (!is_named) return Status::ok();
   const Status status = place_.unlink();
-  if (!is_denied(status) || !is_writable_) return status.is_ok() ? place_.sync() : status;
   // In a folder that may not be written, an empty log is as good as none.
-  TRY(file_.truncate(0));
-  return file_.sync_data();
+  return is_denied(status) && is_writable_ ? empty() : status;
 }
 
 Status LogFile::set_aside(Path& new_path) {
+  TRY(place_.sync());  // Or the file that is gone could come back without its log.
   for (std::size_t number = 1;; ++number) {
     Path ending;
     TRY(ending.assign({".aside", number == 1 ? "" : Decimal(number).view()}));
@@ -90,7 +94,7 @@ Status LogFile::set_aside(Path& new_path) {
     if (status.code() == EEXIST) continue;
     TRY(status);
     new_path = aside.path();
-    return place_.sync();
+    return Status::ok();
   }
 }
 

@@ -34,14 +34,17 @@ class LogFile {
   os::File& file() { return file_; }
   os::Place& place() { return place_; }
 
-  // Makes sure, durably, that the log is never applied again. It stays open.
+  // Makes sure, durably, that the log is never applied again. Removing its name would not: it may
+  // have a second, and nobody knows of one whose remover was killed before it synced the folder.
+  Status empty() const;
+  // Takes its name away, though a power cut may bring that back. It stays open.
   Status remove();
 
   // Renames the log to a free name that ends in ".aside" and perhaps a number.
   Status set_aside(Path& new_path);
 
   // Moving the log takes two steps, so that the file can be renamed between them and have its log
-  // beside it throughout. Either step is durable.
+  // beside it throughout. The first step is durable.
   Status add_name_beside(const os::Place& file, os::Place& name) const;
   Status keep_only(os::Place&& name);
 

@@ -7,6 +7,8 @@
 namespace snapshot::log {
 namespace {
 
+constexpr std::size_t read_ahead = 8 * kib;
+
 bool has_sound_body(const Record& record) {
   for (Bytes rest = record.entries; !rest.empty();) {
     const Extent target = Target::decode(load_word(rest.data()));
@@ -30,7 +32,7 @@ std::uint64_t Header::expected_checksum() const {
 Status RecordReader::load(Extent wanted, Bytes& bytes) {
   if (wanted.within(loaded_) != wanted) {
     loaded_ = {};
-    TRY(window_.resize(2 * longest_record));
+    TRY(window_.resize(wanted.length + read_ahead));
     TRY(log_.read(wanted.start, window_));
     loaded_ = {wanted.start, window_.size()};
   }

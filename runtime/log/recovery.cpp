@@ -111,6 +111,7 @@ Status Recovery::repair(bool keep_half_made) {
     TRY(place_.sync());  // Or the file could come back without the log that condemns it.
     file_.close();
   }
+  if (plan_.header.magic != 0) TRY(log_.empty());
   return discard_log();
 }
 

@@ -71,8 +71,11 @@ Status survey_redo(RecordReader& reader, Plan& plan, Survey& survey) {
   }
 
   // A writer makes the log durably longer than its records, by a seal at least, before it adds
-  // them.
-  const std::uint64_t torn_size = record.header.sequence == sequence ? record.header.size : 0;
+  // them. But a torn record's size may be an old generation's bytes, unless it landed with its
+  // sequence.
+  const bool has_size = record.header.sequence == sequence &&
+                        (position % sector_size) + sizeof(RecordHeader) <= sector_size;
+  const std::uint64_t torn_size = has_size ? record.header.size : 0;
   survey.is_cut_short =
       position + std::max<std::uint64_t>(torn_size, sizeof(RecordHeader)) > plan.log_length;
   survey.tail = rule->tag == Tail::fresh && plan.commits != 0 ? Tail::growing : rule->tag;
