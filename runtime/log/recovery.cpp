@@ -36,7 +36,12 @@ Status Recovery::find_forwarded_log(os::Place& log, bool& found) const {
   os::Birth birth;
   TRY(place_.open(file, O_PATH));  // Closing this kind of descriptor drops no locks.
   TRY(file.birth(birth));
-  found = header.magic == magic && header.file == birth;
+  // A copy of the whole device has the same births, and its attribute leads to the original's log.
+  struct stat of_file{};
+  struct stat of_log{};
+  TRY(file.stat(of_file));
+  TRY(candidate.stat(of_log));
+  found = header.magic == magic && header.file == birth && of_file.st_dev == of_log.st_dev;
   return Status::ok();
 }
 
