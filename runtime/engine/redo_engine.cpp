@@ -19,8 +19,10 @@ using log::RecordHeader;
 constexpr std::uint64_t seal_size = sizeof(RecordHeader);
 
 // A sample costs a read. Recovery learns most from those of the first records, which are the most
-// likely to be in the file.
+// likely to be in the file. Of the later ones, those that follow a flush have one, and a few
+// others.
 constexpr std::uint64_t well_sampled_records = 8;
+constexpr std::uint64_t sampling_interval = 32;
 
 bool is_out_of_space(Status status) { return status.code() == ENOSPC || status.code() == EDQUOT; }
 
@@ -106,15 +108,7 @@ Status RedoEngine::make_records(Changes changes, std::uint64_t length, End& end,
     const std::size_t count = record_.fill(changes, [](const Change& change, std::byte* entry) {
       os::x86::copy_unseen(entry, change.bytes, change.target.length);
     });
-    Status status;
-    const bool is_early = end.sequence - header_.first_sequence < well_sampled_records;
-    for_each_sample(changes.first(count), is_early ? log::most_samples : 1,
-                    [&](std::size_t /*index*/, Extent target) {
-                      std::array<std::byte, word_size> old{};
-                      if (status.is_ok())
-                        status = read_pending(target.start, {old.data(), target.length});
-                      record_.add_sample(target, old.data());
-                    });
+    Status status = add_samples(changes.first(count), end.sequence);
     changes = changes.subspan(count);
     if (changes.empty()) flags |= RecordHeader::ends_commit;
     const Bytes record = record_.finish(
@@ -127,6 +121,19 @@ Status RedoEngine::make_records(Changes changes, std::uint64_t length, End& end,
     flags = RecordHeader::continuation;
   } while (!changes.empty());
   return Status::ok();
+}
+
+Status RedoEngine::add_samples(Changes changes, std::uint64_t sequence) {
+  const std::uint64_t ordinal = sequence - header_.first_sequence;
+  const bool is_early = ordinal < well_sampled_records;
+  if (!is_early && sequence != synced_ + 1 && ordinal % sampling_interval != 0) return Status::ok();
+  Status status;
+  for_each_sample(changes, is_early ? log::most_samples : 1, [&](std::size_t, Extent target) {
+    std::array<std::byte, word_size> old{};
+    if (status.is_ok()) status = read_pending(target.start, {old.data(), target.length});
+    record_.add_sample(target, old.data());
+  });
+  return status;
 }
 
 Status RedoEngine::write_log(std::uint64_t position, Bytes bytes) {

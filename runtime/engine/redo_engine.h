@@ -47,6 +47,7 @@ class RedoEngine final : public Engine {
   Status append_buffered(Changes changes, std::uint64_t length, std::uint64_t size);
   Status append_streamed(Changes changes, std::uint64_t length, std::uint64_t size);
   Status make_records(Changes changes, std::uint64_t length, End& end, RecordSink sink);
+  Status add_samples(Changes changes, std::uint64_t sequence);
   Status write_log(std::uint64_t position, Bytes bytes);
   Status read_pending(std::uint64_t offset, MutableBytes buffer) const;
   Status make_room(std::uint64_t size);
