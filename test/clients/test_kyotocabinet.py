@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import random
+import shlex
 import signal
 import subprocess
 import time
@@ -12,7 +13,7 @@ import pytest
 from client import PROGRAMS, page_scans
 from programs.window import key_of, steps_in_window, value_of
 
-from support.build import BUILD, compile_program
+from support.build import BUILD, SNAPSHOT, compile_program
 from support.disk import write_back
 from support.kills import LostCommit, TornFile, check_survivor, kill_after, survive_kills
 from support.process import HANG_SECONDS, environment, log_of, recover, run
@@ -222,6 +223,14 @@ def test_automatic_updates_from_two_threads_survive_kills(db, mode):
         receipts = {k: v for k, v in db.records().items() if k.startswith("receipt")}
         assert receipts == {f"receipt{i}": value_of(i) for i in range(1, len(receipts) + 1)}
         check_survivor(len(receipts), int(output[-1]))
+
+
+def test_every_commit_of_a_tree_that_outgrows_its_cache_has_the_right_count(pmem_folder):
+    db = Database("tree", pmem_folder / "casket")
+    db.run()
+    writer = db.command("autotran", *sets(some_records(150)))
+    checker = f"{shlex.quote(str(writer[0]))} tree {{}} reader dump"
+    run(SNAPSHOT, "crashtest", "--check", checker, "--", *writer, quiet=False)
 
 
 def cut_the_power(kind, disk, *words, cuts):
