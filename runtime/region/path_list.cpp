@@ -17,6 +17,12 @@ namespace {
 
 std::array<char, PATH_MAX> first_folder;
 
+// Not substr, which may throw.
+std::string_view before(std::string_view text, std::size_t position) {
+  text.remove_suffix(text.size() - std::min(position, text.size()));
+  return text;
+}
+
 // The position of the first of `characters` that no backslash guards, or the size.
 std::size_t find_unguarded(std::string_view text, std::string_view characters) {
   std::size_t at = 0;
@@ -58,9 +64,7 @@ const char* rest_after(std::string_view place, const Path& file) {
 // A part that is "**" stands for any number of folders. Both arguments begin with a slash.
 bool matches_glob(std::string_view pattern, std::string_view name) {
   if (pattern.empty() || name.empty()) return pattern.empty() || pattern == "/";
-  const auto first_part = [](std::string_view path) {
-    return std::string_view(path.data(), std::min(path.find('/', 1), path.size()));
-  };
+  const auto first_part = [](std::string_view path) { return before(path, path.find('/', 1)); };
   const auto rest = [&](std::string_view path) {
     path.remove_prefix(first_part(path).size());
     return path;
@@ -88,7 +92,7 @@ bool matches(std::string_view entry, const Path& file) {
   const std::size_t wild = find_unguarded(entry, "*?[");
   if (wild == entry.size()) return false;
   const std::size_t folder_size = entry.rfind('/', wild) + 1;
-  if (!drop_backslashes({entry.data(), folder_size}, text).is_ok()) return false;
+  if (!drop_backslashes(before(entry, folder_size), text).is_ok()) return false;
   const char* rest = rest_after(text.view(), file);
   entry.remove_prefix(folder_size);
   return rest != nullptr && text.assign({"/", entry}).is_ok() && matches_glob(text.view(), rest);
@@ -106,7 +110,7 @@ bool is_listed(std::string_view list, const Path& file) {
   const int saved_errno = errno;
   bool is_found = false;
   while (!is_found && !list.empty()) {
-    const std::string_view entry = {list.data(), find_unguarded(list, ":")};
+    const std::string_view entry = before(list, find_unguarded(list, ":"));
     const std::string_view trimmed = without_blanks(entry);
     is_found =
         matches(trimmed, file) || (!trimmed.empty() && trimmed != entry && matches(entry, file));

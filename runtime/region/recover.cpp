@@ -1,8 +1,10 @@
 #include "region/recover.h"
 
+#include <algorithm>
 #include <cerrno>
 
 #include "log/recovery.h"
+#include "os/process.h"
 #include "region/report.h"
 
 namespace snapshot::region {
@@ -24,18 +26,23 @@ Status set_aside(const os::Place& place, log::Recovery& recovery) {
   return Status::ok();
 }
 
-// Deals with one log. `is_done` is false if there may be another.
-Status recover_once(const os::Place& place, os::File& file, Purpose purpose, bool& is_done) {
+enum class Next : std::uint8_t { done, another_log, wait };
+
+// Deals with one log.
+Status recover_once(const os::Place& place, os::File& file, Purpose purpose, bool may_wait,
+                    Next& next) {
   log::Recovery recovery(place, file);
   TRY(fail(place, recovery, recovery.examine()));
   const log::Plan& plan = recovery.plan();
   const bool needs_log_gone = purpose >= Purpose::replace;
-  is_done = true;
+  next = Next::done;
   switch (plan.verdict) {
     case Verdict::no_log:
       return Status::ok();
     case Verdict::in_use:
-      return fail(place, recovery, needs_log_gone ? plan.problem : Status::ok(),
+      if (!needs_log_gone) return Status::ok();
+      next = Next::wait;
+      return fail(place, recovery, may_wait ? Status::ok() : plan.problem,
                   "to share it, leave it out of SNAPSHOT_PATHS");
     case Verdict::mismatched:
     case Verdict::damaged:
@@ -43,7 +50,7 @@ Status recover_once(const os::Place& place, os::File& file, Purpose purpose, boo
     case Verdict::replaced: {
       if (!recovery.file_exists() && purpose == Purpose::open) return Status::ok();
       const Status status = set_aside(place, recovery);
-      is_done = !status.is_ok();
+      if (status.is_ok()) next = Next::another_log;
       return fail(place, recovery, needs_log_gone ? status : Status::ok());
     }
     case Verdict::clean:
@@ -60,14 +67,24 @@ Status recover_once(const os::Place& place, os::File& file, Purpose purpose, boo
   }
   TRY(fail(place, recovery, recovery.repair(purpose == Purpose::manage)));
   // A log that could not be removed was emptied instead.
-  is_done = plan.log_length == 0;
+  if (plan.log_length != 0) next = Next::another_log;
   return Status::ok();
 }
 
 }  // namespace
 
 Status recover(const os::Place& place, os::File& file, Purpose purpose) {
-  for (bool is_done = false; !is_done;) TRY(recover_once(place, file, purpose, is_done));
+  // Programs that take turns by a lock of their own let go of it just before they close the file,
+  // and so does one that is killed.
+  constexpr unsigned longest_wait = 500;  // In milliseconds.
+  unsigned waited = 0;
+  for (Next next = Next::another_log; next != Next::done;) {
+    TRY(recover_once(place, file, purpose, waited < longest_wait, next));
+    if (next != Next::wait) continue;
+    const unsigned pause = std::min(waited + 1, longest_wait - waited);
+    os::sleep(pause);
+    waited += pause;
+  }
   return Status::ok();
 }
 

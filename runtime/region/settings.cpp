@@ -49,7 +49,12 @@ void add_to_list(Path& list, std::string_view item) {
   best_effort(list.assign({list.view(), list.empty() ? "" : ", ", item}));  // They are short.
 }
 
-int shown_length(std::string_view text) { return static_cast<int>(std::min(text.size(), 80UL)); }
+// As much as a message shows, ending in a null.
+std::array<char, 81> shortened(std::string_view text) {
+  std::array<char, 81> shown{};
+  text.copy(shown.data(), shown.size() - 1);
+  return shown;
+}
 
 void choose(const Choice& choice, std::string_view value) {
   Path valid;
@@ -57,8 +62,8 @@ void choose(const Choice& choice, std::string_view value) {
     if (value.empty() || is_word(value, choice.words[index])) return choice.take(index);
     add_to_list(valid, choice.words[index]);
   }
-  say("%s has the unknown value \"%.*s\", so it counts as %s; the values are %s", choice.name,
-      shown_length(value), value.data(), choice.words[0], valid.c_str());
+  say("%s has the unknown value \"%s\", so it counts as %s; the values are %s", choice.name,
+      shortened(value).data(), choice.words[0], valid.c_str());
 }
 
 // The program may change its environment later, or overwrite it to name itself.
@@ -84,7 +89,7 @@ void take(std::string_view name, std::string_view value) {
     if (name == choice.name) return choose(choice, without_blanks(value));
     add_to_list(valid, choice.name);
   }
-  say("%.*s is not a setting; the settings are %s", shown_length(name), name.data(), valid.c_str());
+  say("%s is not a setting; the settings are %s", shortened(name).data(), valid.c_str());
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ from support.build import compile_program
 from support.files import SIZE, after_kill, contents_of, holding, new_file
 from support.needs import need_root
 from support.process import log_of, recover, run
-from support.puppet import NOBODY, PAGE, fails_with
+from support.puppet import NOBODY, PAGE, READ_WRITE, SYS_NANOSLEEP, fails_with
 
 
 def as_nobody(puppet):
@@ -51,8 +51,20 @@ def test_the_next_writer_may_start_when_the_first_is_gone(file, start, end):
     first.ftruncate(mapping.fd, 2 * SIZE)
     first.ftruncate(mapping.fd, SIZE)
     mapping.close() if end == "close" else first.kill()
-    address = second.mmap(0, SIZE, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED, fd, 0)
+    address = second.mmap(0, SIZE, READ_WRITE, mmap.MAP_SHARED, fd, 0)
     assert second.load(address, SIZE) == holding(b"kept")
+
+
+@pytest.mark.parametrize("end", ["close", "kill"])
+def test_the_next_writer_waits_a_moment_for_one_that_is_ending(file, start, end):
+    first, second = start(), start()
+    mapping = first.map(file)
+    mapping.commit(b"kept")
+    arguments = 0, SIZE, READ_WRITE, mmap.MAP_SHARED, second.open(file, os.O_RDWR), 0
+    for _ in second.steps("mmap", *arguments):
+        if Path(f"/proc/{second.process.pid}/syscall").read_text().startswith(f"{SYS_NANOSLEEP} "):
+            mapping.close() if end == "close" else first.kill()
+    assert second.read_file(file) == holding(b"kept")
 
 
 def test_a_reader_sees_no_uncommitted_store_and_disturbs_nothing(file, start):

@@ -29,7 +29,7 @@ def words_of(path):
 def play(scenario, file, **settings):
     command = compile_program(RACES), scenario, file
     # On a busy machine, each of many threads waits for its turn.
-    return run(*command, env=settings, status=-signal.SIGKILL, timeout=5 * HANG_SECONDS)
+    return run(*command, env=settings, status=-signal.SIGKILL, timeout=2 * HANG_SECONDS)
 
 
 def assert_numbered(file):

@@ -11,7 +11,7 @@ from pathlib import Path
 from support.build import SNAPSHOT, WRAPPERS
 
 # Only a hang takes this long, however busy the machine is.
-HANG_SECONDS = 120
+HANG_SECONDS = 300
 
 
 def environment(settings=None):

@@ -147,7 +147,7 @@ static int hand_over_to_child(void) {
 
 // As a library that starts programs does it. Returns the wait status.
 static int run_by_vfork(const char* program, int fd) {
-  pid_t child = vfork();
+  pid_t child = vfork();  // NOLINT(bugprone-unsafe-functions): it is what is tested.
   if (child == 0) {
     close(fd);
     closefrom(3);
