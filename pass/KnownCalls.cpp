@@ -47,7 +47,7 @@ std::vector<Family> readers() {
       // with the pass, or what it writes while allocating is missed too.
       {"free _ZdlPv* _ZdaPv*"},
       {"snapshot_commit snapshot_rollback snapshot_mark snapshot_is_managed"},
-      {"__ubsan_handle_* __asan_* __sanitizer_annotate_*"},
+      {"__ubsan_handle_* __sanitizer_annotate_*"},
       {"__cxa_atexit __cxa_begin_catch __cxa_throw __cxa_free_exception "
        "__dynamic_cast _ZSt11_Hash_bytesPKvmm _ZSt18_Rb_tree_increment* "
        "_ZSt18_Rb_tree_decrement* _ZSt20_Rb_tree_black_count* _ZNSaIcE*"},
@@ -79,13 +79,14 @@ std::vector<Family> libcWriters() {
        {counted(Whole, 0, 2)}},
       {"bzero explicit_bzero __explicit_bzero_chk getentropy arc4random_buf",
        {counted(Whole, 0, 1)}},
-      {"bcopy swab", {counted(Whole, 1, 2)}},
+      {"bcopy", {counted(Whole, 1, 2)}},
+      {"swab", {counted(AtMost, 1, 2)}},
       {"wmemcpy wmemmove wmemset wmempcpy wcsncpy __wmemcpy_chk __wmemmove_chk "
        "__wmemset_chk __wcsncpy_chk",
        {{Whole, 0, sizeof(wchar_t), {2}}}},
       {"qsort qsort_r", {{Whole, 0, 1, {1, 2}}}},
-      {"memccpy", {counted(AtMost, 0, 3)}},
-      {"strxfrm", {counted(AtMost, 0, 2)}},
+      {"memccpy", {counted(Through, 0, 3)}},
+      {"strxfrm", {counted(Printed, 0, 2)}},
       {"strcpy stpcpy strcat strncat __strcpy_chk __stpcpy_chk __strcat_chk "
        "__strncat_chk",
        {{CString, 0}}},
@@ -179,7 +180,10 @@ constexpr StringLiteral StringClass =
 /// An `@` stands for StringClass. The first family that matches counts.
 std::vector<Family> stringMembers() {
   return {
-      {"_ZNK@4copyE*", {counted(AtMost, 1, 2)}},
+      {"_ZNK@4copyE*", {counted(Returned, 1, 2)}},
+      {"_ZNK@6rbeginEv _ZNK@4rendEv _ZNK@7crbeginEv _ZNK@5crendEv "
+       "_ZN@6rbeginEv _ZN@4rendEv _ZN@12_Alloc_hiderC*",
+       {object<char *>(0)}},
       {"_ZNK@6substrE*", {{String, 0}}},
       {"_ZNK@* _ZN@D1Ev _ZN@D2Ev _ZN@10_M_disposeEv _ZN@10_M_destroyEm "
        "_ZN@13_M_local_dataEv _ZN@16_M_get_allocatorEv _ZN@2atEm _ZN@ixEm "
@@ -188,7 +192,6 @@ std::vector<Family> stringMembers() {
       // The string may be half made, so that its size means nothing.
       {"_ZN@7_M_dataEPc _ZN@9_M_lengthEm _ZN@11_M_capacityEm",
        {{Whole, 0, 32}}},
-      {"_ZN@12_Alloc_hiderC* _ZN@6rbeginEv _ZN@4rendEv", {object<char *>(0)}},
       {"_ZN@9_M_createERmm", {object<size_t>(1)}},
       {"_ZN@7_S_copyE* _ZN@7_S_moveE*", {counted(Whole, 0, 2)}},
       {"_ZN@9_S_assignE*", {counted(Whole, 0, 1)}},

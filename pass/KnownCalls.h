@@ -16,10 +16,11 @@ enum class Extent {
   Returned, ///< As many bytes as it returns, within the limit.
   Printed,  ///< Those and a terminator, within the limit if there is one.
   Items,    ///< As many items as it returns and part of another, likewise.
-  Between,  ///< As many bytes as lie between the two pointers Effect::Counts.
-  CString,  ///< The string that is there afterwards.
-  Token,    ///< The string that it returns.
-  String,   ///< A std::string and its characters.
+  Through, ///< Up to the pointer that it returns, or the limit if that is null.
+  Between, ///< As many bytes as lie between the two pointers Effect::Counts.
+  CString, ///< The string that is there afterwards.
+  Token,   ///< The string that it returns.
+  String,  ///< A std::string and its characters.
   Appended, ///< A std::string, and the characters past its old end.
   Regrown,  ///< A std::string and all of its buffer.
   Format,   ///< Nothing, unless this printf format has a %n.

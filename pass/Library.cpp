@@ -24,7 +24,7 @@ static bool fits(const CallBase &Call, const Effect &E) {
   if (is_contained({Returned, Printed, Items}, E.How) &&
       !Call.getType()->isIntegerTy())
     return false;
-  if (E.How == Token && !Call.getType()->isPointerTy())
+  if (is_contained({Token, Through}, E.How) && !Call.getType()->isPointerTy())
     return false;
   return E.How == Rest ||
          (Has(E.Pointer, Type::PointerTyID) &&
@@ -79,6 +79,9 @@ static Value *lengthOf(IRBuilderBase &B, CallBase &Call, const Effect &E) {
   case Items:
     return Limited(B.CreateMul(AndOne(Result()),
                                B.CreateZExt(Operand(0), B.getInt64Ty())));
+  case Through:
+    // The distance to null wraps round, and so is beyond the limit.
+    return Limited(distance(B, Call.getArgOperand(E.Pointer), &Call));
   case Between:
     return distance(B, Operand(0), Operand(1));
   default:

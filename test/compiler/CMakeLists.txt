@@ -1,4 +1,5 @@
 snapshot_add_pytest(
   test_calls.py
   test_loops.py
-  test_stores.py)
+  test_stores.py
+  COST 30)

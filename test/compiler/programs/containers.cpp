@@ -127,7 +127,7 @@ void change(std::string& text, std::string& other) {
     case 10: text = other; break;
     case 11: text = std::exchange(other, letters.data()); break;
     case 12: text = std::string(letters.begin(), letters.begin() + below(40)); break;
-    case 13: other.copy(text.data(), text.size()); break;
+    case 13: other.copy(text.data(), other.size() < text.size() ? text.npos : text.size()); break;
     default: text.clear();
   }
   // clang-format on

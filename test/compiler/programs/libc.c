@@ -34,7 +34,8 @@ static void strings(void) {
   strcat(place_with_text(), text);
   strncat(place_with_text(), text, ten);
   REQUIRE(mempcpy(place(), text, ten));
-  memccpy(place(), text, 'w', ten);
+  memccpy(place(), text, 'w', (size_t)-1);
+  memccpy(place(), text, '?', ten);
   explicit_bzero(place(), ten);
   swab(text, place(), (ssize_t)ten);
   wmemset(place(), L'w', ten);
