@@ -35,11 +35,11 @@ struct Prototype<Result(Parameters...)> {
     if (Declared.isVarArg() ? Count > sizeof...(Parameters)
                             : Count != sizeof...(Parameters))
       return false;
-    unsigned Index = 0;
+    const std::array Tests{&isType<Parameters>...};
     return isType<Result>(Declared.getReturnType()) &&
-           ((Index == Count ||
-             isType<Parameters>(Declared.getParamType(Index++))) &&
-            ...);
+           all_of(zip(Declared.params(), Tests), [](const auto &Pair) {
+             return std::get<1>(Pair)(std::get<0>(Pair));
+           });
   }
 };
 
