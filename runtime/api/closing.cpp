@@ -38,7 +38,7 @@ Status end_unused(Found found, const void* caller, Extent doomed = {}) {
 // meanwhile.
 int closing(const Call<int>& call, int fd) {
   const Found found = find_file(fd);
-  if (!found) return call.forward();
+  if (!found && found.failure.is_ok()) return call.forward();
   Status status = end_unused(found, call.caller, {static_cast<std::uint64_t>(fd), 1});
   const int result = call.forward();
   if (status.is_ok()) status = end_unused(found, call.caller);

@@ -2,6 +2,7 @@
 
 #include "api/lifecycle.h"
 #include "log/recovery.h"
+#include "os/lookup.h"
 #include "os/place.h"
 #include "region/report.h"
 
@@ -11,7 +12,9 @@ Found find_file(os::FileId id) { return {region::find_slot(id), id}; }
 
 Found find_file(int fd) {
   struct stat info{};
-  if (!region::is_any_managed() || !os::stat(fd, info).is_ok()) return {};
+  if (!region::is_any_managed()) return {};
+  const Status status = os::stat(fd, info);
+  if (!status.is_ok()) return {nullptr, {}, os::unless_absent(status)};
   return find_file(os::FileId::of(info));
 }
 
@@ -22,6 +25,7 @@ Found find_file(Name name, int flags) {
 }
 
 std::optional<Status> with_file(Found found, FunctionRef<Status(region::Held&)> action) {
+  TRY(found.failure);
   if (!found) return std::nullopt;
   TRY(region::check_not_inside());
   const os::SignalBlock block;

@@ -21,6 +21,7 @@ using os::program::Name;
 struct Found {
   region::Slot* slot = nullptr;
   os::FileId id;
+  Status failure = Status::ok();  // If so, the file may be managed all the same.
 
   explicit operator bool() const { return slot != nullptr; }
 };

@@ -8,6 +8,7 @@
 
 #include "api/files.h"
 #include "api/handlers.h"
+#include "os/lookup.h"
 #include "os/place.h"
 
 namespace snapshot::api {
@@ -83,11 +84,11 @@ int truncate(const Call<int>& call, const char* path, off_t length) {
   if (status) return result_of(*status);
   Path file;
   struct stat info{};
-  if (os::follow_links(AT_FDCWD, path, file, info).is_ok() && S_ISREG(info.st_mode) &&
-      result_of(recover_at(AT_FDCWD, file, true, region::Purpose::replace)) != 0) {
-    return -1;
-  }
-  return call.forward();
+  const Status found = os::follow_links(AT_FDCWD, path, file, info);
+  const Status ready = found.is_ok() && S_ISREG(info.st_mode)
+                           ? recover_at(AT_FDCWD, file, true, region::Purpose::replace)
+                           : os::unless_absent(found);
+  return ready.is_ok() ? call.forward() : result_of(ready);
 }
 
 int fallocate(const Call<int>& call, int fd, int mode, off_t offset, off_t size) {

@@ -9,6 +9,7 @@
 #include "api/lifecycle.h"
 #include "api/managing.h"
 #include "api/ranges.h"
+#include "os/lookup.h"
 #include "os/memory.h"
 #include "region/report.h"
 
@@ -144,8 +145,9 @@ void* mmap(const Call<void*>& call, void* at, size_t size, int protection, int f
   if ((flags & MAP_FIXED_NOREPLACE) != 0) flags &= ~MAP_FIXED;  // As in the kernel.
   MapRequest request = {pages_at(at, size), static_cast<std::uint64_t>(offset), protection, flags};
   struct stat info{};
-  const bool is_shared_file = (flags & MAP_ANONYMOUS) == 0 && (flags & MAP_TYPE) != MAP_PRIVATE &&
-                              os::stat(fd, info).is_ok() && S_ISREG(info.st_mode);
+  const bool is_shared = (flags & MAP_ANONYMOUS) == 0 && (flags & MAP_TYPE) != MAP_PRIVATE;
+  if (is_shared && result_of(os::unless_absent(os::stat(fd, info))) != 0) return MAP_FAILED;
+  const bool is_shared_file = S_ISREG(info.st_mode);
   if (is_shared_file) {
     if (!is_valid(request, fd)) return call.forward();
     bool is_done = false;

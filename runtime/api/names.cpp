@@ -7,6 +7,7 @@
 #include "api/files.h"
 #include "api/handlers.h"
 #include "api/origins.h"
+#include "os/lookup.h"
 #include "os/place.h"
 
 namespace snapshot::api {
@@ -24,10 +25,10 @@ Found find_own(Name name, int flags) {
 Status complete_plain(Name name, int flags) {
   Path path;
   struct stat info{};
-  if (!os::program::stat(name, flags, info).is_ok() || !S_ISREG(info.st_mode) ||
-      !os::follow_links(name.folder, name.path, path, info).is_ok()) {
-    return Status::ok();
-  }
+  Status status = os::program::stat(name, flags, info);
+  if (!status.is_ok() || !S_ISREG(info.st_mode)) return os::unless_absent(status);
+  status = os::follow_links(name.folder, name.path, path, info);
+  if (!status.is_ok()) return os::unless_absent(status);
   note_kept(os::FileId::of(info));
   return recover_at(name.folder, path, true, region::Purpose::open);
 }

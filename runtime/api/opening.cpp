@@ -8,6 +8,7 @@
 #include "api/files.h"
 #include "api/handlers.h"
 #include "api/origins.h"
+#include "os/lookup.h"
 #include "os/place.h"
 
 namespace snapshot::api {
@@ -24,7 +25,8 @@ struct Target {
   struct stat info{};
   if ((flags & (O_PATH | O_DIRECTORY)) != 0) return Status::ok();
   // If the name cannot be followed, the open itself will say why.
-  if (!os::follow_links(name.folder, name.path, path, info).is_ok()) return Status::ok();
+  const Status status = os::follow_links(name.folder, name.path, path, info);
+  if (!status.is_ok()) return os::unless_absent(status);
   const bool exists = info.st_mode != 0;
   if (exists && !S_ISREG(info.st_mode)) return Status::ok();
   target.managed = find_file(os::FileId::of(info));

@@ -5,16 +5,22 @@
 #include <cerrno>
 #include <utility>
 
+#include "os/lookup.h"
+
 namespace snapshot::log {
 
 bool may_have_log(int folder, const Path& path, bool exists) {
   Path other;
   struct stat info{};
+  const auto may_be_there = [](Status status) {
+    return status.is_ok() || !os::unless_absent(status).is_ok();
+  };
   if (other.assign({path.view(), suffix}).is_ok() &&
-      os::stat_at(folder, other.c_str(), info).is_ok()) {
+      may_be_there(os::stat_at(folder, other.c_str(), info))) {
     return true;
   }
-  return exists && os::read_attribute(folder, path.c_str(), forwarding_attribute, other).is_ok();
+  return exists &&
+         may_be_there(os::read_attribute(folder, path.c_str(), forwarding_attribute, other));
 }
 
 Status Recovery::find_forwarded_log(os::Place& log, bool& found) const {
@@ -22,16 +28,18 @@ Status Recovery::find_forwarded_log(os::Place& log, bool& found) const {
   Path path;
   os::File candidate;
   // The attribute is only a hint: a copy of the file has it too, and the log may be long gone.
-  if (!os::read_attribute(place_.folder().fd(), place_.path().name(), forwarding_attribute, path)
-           .is_ok() ||
-      !path.view().ends_with(suffix) || !log.find(AT_FDCWD, path.c_str(), Subject::log).is_ok() ||
-      log.path().view().substr(0, log.path().view().size() - suffix.size()) ==
-          place_.path().view() ||
-      !log.open(candidate, O_RDONLY).is_ok()) {
-    return Status::ok();
+  Status status =
+      os::read_attribute(place_.folder().fd(), place_.path().name(), forwarding_attribute, path);
+  if (!status.is_ok() || !path.view().ends_with(suffix)) return os::unless_absent(status);
+  status = log.find(AT_FDCWD, path.c_str(), Subject::log);
+  const std::string_view name = log.path().view();
+  if (!status.is_ok() || name.substr(0, name.size() - suffix.size()) == place_.path().view()) {
+    return os::unless_absent(status);
   }
   Header header;
-  if (!candidate.read(0, mutable_bytes_of(header)).is_ok()) return Status::ok();
+  status = log.open(candidate, O_RDONLY);
+  if (status.is_ok()) status = candidate.read(0, mutable_bytes_of(header));
+  if (!status.is_ok()) return os::unless_absent(status);
   os::File file;
   os::Birth birth;
   TRY(place_.open(file, O_PATH));  // Closing this kind of descriptor drops no locks.
@@ -54,6 +62,7 @@ Status Recovery::find_log() {
 
 Status Recovery::open_file() {
   Status status = file_.is_open() ? Status::ok() : place_.open(file_, O_RDWR);
+  TRY(os::unless_absent(status));
   if (!status.is_ok() && status.code() != ENOENT) status = place_.open(file_, O_RDONLY);
   if (status.code() == ENOENT) return Status::ok();
   TRY(status);

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdio>
 
+#include "os/lookup.h"
 #include "os/system_call.h"
 
 namespace snapshot::os {
@@ -50,7 +51,8 @@ Status Place::find(int folder, const char* path, Subject subject) {
   TRY(parent.assign({path_.folder(), "."}));
   TRY(open_folder(folder, parent.c_str(), folder_));
   // Without /proc the path stays as it was given, which is enough for recovery.
-  if (!path_of(folder_.fd(), parent).is_ok()) return Status::ok();
+  const Status status = path_of(folder_.fd(), parent);
+  if (!status.is_ok()) return unless_absent(status);
   TRY(parent.assign({parent.view(), parent.view() == "/" ? "" : "/", path_.name()}));
   path_ = parent;
   return Status::ok();

@@ -56,15 +56,16 @@ Status Region::compare_pages(Search search, bool is_exact) {
     return Status::ok();
   }
   TRY(scratch_.reserve(read_size));
+  // A scan that failed has used up the kernel's record of what was written.
+  const bool takes_all = std::exchange(is_scan_unfinished_, true) || is_audit;
   return copy_.with_access(pages, PROT_READ, [&] {
     for (const Span& span : copy_.spans_in(pages)) {
       const Extent range = span.range_of(pages);
       const auto visit = [&](Extent run) { return compare(span, span.extent_of(run), is_exact); };
-      const Status status = is_audit ? page_watcher->for_each_private(range, visit)
-                                     : page_watcher->for_each_written(range, visit);
-      if (!status.is_ok()) page_watcher->forget(range);
-      TRY(status);
+      TRY(takes_all ? page_watcher->for_each_private(range, visit)
+                    : page_watcher->for_each_written(range, visit));
     }
+    is_scan_unfinished_ = false;
     return Status::ok();
   });
 }

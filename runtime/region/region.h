@@ -129,6 +129,7 @@ class Region {
   track::DirtySet differing_;  // What a page scan found, on its way there.
   track::DirtySet unmarked_;   // What it alone found, until that is reported or a late mark comes.
   bool would_auto_miss_ = false;  // Some of that came with no escape.
+  bool is_scan_unfinished_ = false;
   unsigned doubts_ = 0;
   track::HeldMutexes mutexes_;
   ChangeList changes_;

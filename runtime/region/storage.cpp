@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "log/format.h"
 #include "region/recover.h"
 
 namespace snapshot::region {
@@ -83,6 +84,11 @@ Status Storage::rename(os::program::Name from, os::program::Name to, unsigned fl
   os::Place log_name;
   TRY(quietly(place.find(to.folder, to.path, Subject::file)));
   if (replaced == nullptr) {
+    // A rename that failed may have left the log this name, and it would pass for a live writer's.
+    bool is_own = false;
+    TRY(log_name.find_beside(place, log::suffix, Subject::log));
+    TRY(log_name.names(log_.file(), is_own));
+    if (is_own && log_name.path().view() != log_path().view()) TRY(log_name.unlink());
     os::File old_file;
     TRY(recover(place, old_file, Purpose::replace));
     const Status status = log_.add_name_beside(place, log_name);
@@ -140,7 +146,10 @@ Status Storage::follow_unlink() {
 Status Storage::move_to(os::Place&& place, os::Place&& log_name) {
   place_ = std::move(place);
   Status status = set_forwarding(log_name.path());
-  if (status.is_ok()) status = file_.sync_all();
+  if (status.is_ok()) {
+    status = file_.sync_all();
+    has_failed_flush_ |= !status.is_ok();
+  }
   const Status removal = log_.keep_only(std::move(log_name));
   quieten_descriptors();
   return status.is_ok() ? removal : status;
@@ -155,7 +164,8 @@ Status Storage::vacate(int fd) {
 
 bool Storage::can_be_recovered() const {
   bool is_named = false;
-  return log_exists() && (has_forwarding_ || (place_.names(file_, is_named).is_ok() && is_named));
+  return !has_failed_flush_ && log_exists() &&
+         (has_forwarding_ || (place_.names(file_, is_named).is_ok() && is_named));
 }
 
 bool Storage::log_exists() const {

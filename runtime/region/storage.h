@@ -31,7 +31,7 @@ class Storage {
   // For a fork child, which must not hold the lock.
   void close_log() { log_.file().close(); }
   [[nodiscard]] bool log_exists() const;
-  // Whether the log would be found from the file's name.
+  // Whether the log would be found from the file's name, and no flush here has failed.
   [[nodiscard]] bool can_be_recovered() const;
 
   [[nodiscard]] const os::File& file() const { return file_; }
@@ -50,6 +50,7 @@ class Storage {
   log::LogFile log_;
   Path other_name_;  // The last that the program linked it to.
   bool has_forwarding_ = false;
+  bool has_failed_flush_ = false;  // Linux then calls the file's pages clean.
 };
 
 }  // namespace snapshot::region

@@ -50,7 +50,9 @@ Status WorkingCopy::map(MapRequest& request) {
   while (status.is_ok() && !rest.empty()) status = place_next(request, is_claimed, rest);
   if (!status.is_ok()) {
     if (shared == 0) os::unmap(request.range.from(request.range.end() - rest.length));
-    best_effort(unmap(Extent::between(request.offset, rest.start)));  // The first failure counts.
+    const Release how = (request.flags & MAP_FIXED) != 0 ? Release::unmap : Release::take_back;
+    // The first failure counts.
+    best_effort(release(Extent::between(request.offset, rest.start), how));
   }
   tidy();
   return status.code() == EEXIST ? second_address : status;
@@ -130,10 +132,11 @@ Status WorkingCopy::add_span(std::size_t index, Span span, int flags) {
   return Status::ok();
 }
 
-Status WorkingCopy::unmap(Extent extent) { return release(extent, false); }
-Status WorkingCopy::evict(Extent extent) { return release(extent, true); }
+Status WorkingCopy::unmap(Extent extent) { return release(extent, Release::unmap); }
+Status WorkingCopy::evict(Extent extent) { return release(extent, Release::evict); }
 
-Status WorkingCopy::release(Extent extent, bool evicts) {
+Status WorkingCopy::release(Extent extent, Release how) {
+  const bool evicts = how == Release::evict;
   TRY(split_round(extent));
   Status status;
   for (std::size_t index = first_after(extent.start);
@@ -143,6 +146,11 @@ Status WorkingCopy::release(Extent extent, bool evicts) {
       --span.users;
     } else if (span.users != 0) {
       status = park(span, evicts);
+      if (status.is_ok() || how != Release::take_back) continue;
+      // The program never learnt this address, so the pages can be parked where they are.
+      span.users = 0;
+      address_map::set({span.range()});
+      status = Status::ok();
     }
   }
   tidy();

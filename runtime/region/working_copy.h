@@ -106,7 +106,8 @@ class WorkingCopy {
   Status claim_address(MapRequest& request);
   Status place_next(const MapRequest& request, bool is_claimed, Extent& rest);
   Status add_span(std::size_t index, Span span, int flags);
-  Status release(Extent extent, bool evicts);
+  enum class Release : std::uint8_t { unmap, evict, take_back };
+  Status release(Extent extent, Release how);
   Status park(Span& span, bool keep_address);
   Status with_forced_access(Extent extent, int protection, FunctionRef<Status()> action);
 
