@@ -1,0 +1,231 @@
+// Recovers a file from a log that libFuzzer makes up. The input is a recipe, so the log has right
+// checksums, and is mostly well-formed until the input says otherwise.
+
+#include <fcntl.h>
+#include <fuzzer/FuzzedDataProvider.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <string>
+
+#include "base/checksum.h"
+#include "base/heap.h"
+#include "log/evidence.h"
+#include "log/recovery.h"
+#include "probes.h"
+#include "scratch.h"
+
+namespace snapshot {
+namespace {
+
+void require(bool holds, const char* rule) {
+  if (holds) return;
+  std::fprintf(stderr, "broken: %s\n", rule);
+  std::abort();
+}
+
+}  // namespace
+
+// In place of the runtime's own, so that AddressSanitizer sees each block's edges.
+void* reallocate(void* memory, std::size_t old_size, std::size_t new_size) {
+  require(new_size <= 4 * mib, "memory does not follow a length in the log");
+  void* block = std::calloc(new_size, 1);
+  if (memory != nullptr) std::memcpy(block, memory, std::min(old_size, new_size));
+  std::free(memory);
+  return block;
+}
+
+void deallocate(void* memory, std::size_t /*size*/) { std::free(memory); }
+
+namespace test {
+namespace {
+
+using log::RecordHeader;
+
+constexpr std::uint64_t usual_space = 3 * page_size;
+constexpr unsigned used_lanes = 2;
+
+template <class T>
+void append(std::string& bytes, const T& value) {
+  bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
+}
+
+class Forger {
+ public:
+  Forger(const std::uint8_t* input, std::size_t size) : input_(input, size) {
+    file_.assign(below(usual_space + 1), input_.ConsumeBool() ? 'o' : '\0');
+  }
+
+  [[nodiscard]] const std::string& file() const { return file_; }
+
+  // `header` has the births and the witnesses of the real files.
+  std::string forge_log(log::Header header) {
+    const bool is_redo = input_.ConsumeBool();
+    header.engine = is_redo ? log::EngineKind::redo : log::EngineKind::undo;
+    header.first_sequence = sequence_ = usually(1000);
+    header.length_rule = length_rule();
+    header.file.inode = usually(header.file.inode);
+    header.checksum = header.expected_checksum();
+    put(0, header);
+    is_redo ? forge_redo() : forge_undo();
+
+    log_.resize(usually(log_.size() + 64) % (2 * log_.size() + 64));
+    while (!log_.empty() && is_rare()) log_[below(log_.size())] = input_.ConsumeIntegral<char>();
+    return log_;
+  }
+
+ private:
+  // An input that has run out gives the usual choice.
+  bool is_rare() { return input_.ConsumeIntegral<std::uint8_t>() >= 240; }
+  std::uint64_t below(std::uint64_t limit) {
+    return input_.ConsumeIntegralInRange<std::uint64_t>(0, limit - 1);
+  }
+  std::uint64_t usually(std::uint64_t value) {
+    if (!is_rare()) return value;
+    return input_.ConsumeBool() ? value + below(129) - 64 : input_.ConsumeIntegral<std::uint64_t>();
+  }
+
+  std::uint64_t length() { return usually(below(4) == 3 ? below(usual_space) : file_.size()); }
+  std::uint64_t length_rule() {
+    return usually(log::LengthRule{static_cast<log::Tail>(below(4)), length()}.encode());
+  }
+  Extent target(std::uint64_t unit) {
+    const std::uint64_t start = usually(below(input_.ConsumeBool() ? file_.size() + 1 : 32));
+    return Extent{start, 1 + below(input_.ConsumeBool() ? unit : word_size)}.first(unit);
+  }
+  char letter() { return input_.PickValueInArray({'o', '\0', 'n'}); }
+
+  void put(std::uint64_t position, std::string_view bytes) {
+    log_.resize(std::max(log_.size(), position + bytes.size()));
+    log_.replace(position, bytes.size(), bytes);
+  }
+  template <class T>
+    requires std::is_trivially_copyable_v<T>
+  void put(std::uint64_t position, const T& value) {
+    put(position, std::string_view(reinterpret_cast<const char*>(&value), sizeof value));
+  }
+
+  // Returns where the record ends.
+  std::uint64_t put_record(std::uint64_t position, std::uint64_t length, std::uint64_t link) {
+    std::string body;
+    for (std::uint64_t entries = below(4); entries > 0; --entries) {
+      const Extent extent = target(page_size);
+      append(body, usually(log::Target::encode(extent)));
+      body.append(round_up(extent.length, word_size), letter());
+    }
+    const std::uint64_t samples = below(3);
+    for (std::uint64_t sample = 0; sample < samples; ++sample) {
+      append(body, usually(log::Target::encode(target(word_size))));
+      body.append(word_size, letter());
+    }
+    const RecordHeader header = {
+        .sequence = usually(sequence_++),
+        .length = length,
+        .link = usually(link),
+        .size = static_cast<std::uint32_t>(usually(sizeof header + body.size())),
+        .samples = static_cast<std::uint16_t>(usually(samples)),
+        .flags = static_cast<std::uint16_t>(RecordHeader::ends_commit ^ below(16))};
+    put(position, header);
+    put(position + sizeof header, std::string_view(body));
+
+    // The checksum covers what the header claims, right or wrong.
+    const std::size_t size = std::clamp<std::size_t>(header.size, word_size, log::longest_record);
+    log_.resize(std::max(log_.size(), position + size));
+    const Bytes record = std::as_bytes(std::span(log_)).subspan(position, size);
+    put(position, usually(checksum(record.subspan(word_size), 0)));
+    return position + sizeof header + body.size();
+  }
+
+  void forge_redo() {
+    std::uint64_t position = log::first_redo_record;
+    for (std::uint64_t records = below(8); records > 0; --records) {
+      position = put_record(position, length(), sequence_ - 1 - below(3));
+    }
+  }
+
+  void forge_undo() {
+    constexpr std::uint64_t overflow = log::undo::slot_at(used_lanes, 0);
+    put(log::undo::length_rule_at, length_rule());
+    put(log::undo::slot_at(0, 0), std::string_view());
+    for (unsigned lane = used_lanes; lane-- > 0;) {
+      for (std::uint64_t side = below(3); side-- > 0;) {
+        put_record(log::undo::slot_at(lane, side), length_rule(), overflow);
+      }
+      const log::undo::LaneStatus status = {static_cast<log::undo::Phase>(below(4)),
+                                            sequence_ - below(3)};
+      put(log::undo::status_at(lane), usually(status.encode()));
+    }
+    std::uint64_t position = overflow;
+    for (std::uint64_t records = below(3); records > 0; --records) {
+      position = put_record(position, 0, 0);
+    }
+  }
+
+  FuzzedDataProvider input_;
+  std::string file_;
+  std::string log_;
+  std::uint64_t sequence_ = 0;
+};
+
+log::Header header_for(const std::string& file_name, const std::string& log_name) {
+  log::Header header;
+  os::File file;
+  os::File log;
+  require(file.open(AT_FDCWD, file_name.c_str(), O_RDONLY, Subject::file).is_ok() &&
+              log.open(AT_FDCWD, log_name.c_str(), O_RDWR | O_CREAT, Subject::log, 0600).is_ok() &&
+              file.birth(header.file).is_ok() && log.birth(header.log).is_ok() &&
+              log::take_witnesses(file, std::filesystem::file_size(file_name), header).is_ok(),
+          "the files can be made");
+  return header;
+}
+
+void recover(const std::string& file_name) {
+  os::Place place;
+  os::File file;
+  log::Recovery recovery(place, file);
+  const log::Plan& plan = recovery.plan();
+  bool may_write = false;
+  unsigned calls = 0;
+  on_system_call = [&](long number, const Arguments& arguments) {
+    require(++calls < 5000, "recovery comes to an end");
+    if (number == SYS_pwrite64 || number == SYS_ftruncate || number == SYS_fallocate) {
+      require(may_write && arguments[0] == file.fd(), "only a repair writes, and only the file");
+    }
+    if (number == SYS_pwrite64) {
+      const Extent written = {static_cast<std::uint64_t>(arguments[3]),
+                              static_cast<std::uint64_t>(arguments[2])};
+      require(written.within({0, plan.length}) == written, "writes lie within the file");
+    }
+    return real_call(number, arguments);
+  };
+
+  require(place.find(AT_FDCWD, file_name.c_str(), Subject::file).is_ok(), "the file is found");
+  require(recovery.examine().is_ok(), "every log gets a verdict");
+  may_write = plan.verdict == log::Verdict::clean || plan.verdict == log::Verdict::repairable ||
+              plan.verdict == log::Verdict::half_made;
+  require(may_write == plan.problem.is_ok(), "a refusal has a reason");
+  if (may_write) {
+    require(recovery.repair(true).is_ok(), "a plan that was accepted can be carried out");
+    require(std::filesystem::file_size(file_name) == plan.length, "the length is as planned");
+  }
+  on_system_call = nullptr;
+}
+
+}  // namespace
+}  // namespace test
+}  // namespace snapshot
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* input, std::size_t size) {
+  using namespace snapshot::test;
+  static const Scratch folder;
+  static const std::string file_name = folder / "data";
+  static const std::string log_name = file_name + std::string(snapshot::log::suffix);
+  Forger forger(input, size);
+  write_file(file_name, forger.file());
+  write_file(log_name, forger.forge_log(header_for(file_name, log_name)));
+  recover(file_name);
+  return 0;
+}
