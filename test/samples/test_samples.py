@@ -1,0 +1,29 @@
+"""A crashed file with its log opens in every later release.
+
+Each archive holds `data` and its log as a crash left them, and `expected`, the last commit. They
+are never made anew: a new format version adds its own.
+
+redo-1: three commits that never reached the file. One has two records, and one made the file longer.
+undo-1: a commit of two records that made the file longer, killed just before it was retired.
+"""
+
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from support.process import log_of, recover
+
+
+@pytest.mark.parametrize("name", ["redo-1", "undo-1"])
+def test_a_sample_recovers_to_its_last_commit(name, tmp_path):
+    with tarfile.open(Path(__file__).with_name(f"{name}.tar.xz")) as archive:
+        for member in archive:
+            (tmp_path / member.name).write_bytes(archive.extractfile(member).read())
+    data, expected = tmp_path / "data", (tmp_path / "expected").read_bytes()
+    assert data.read_bytes() != expected
+
+    recover(data)
+
+    assert data.read_bytes() == expected
+    assert not log_of(data).exists()
