@@ -15,7 +15,9 @@ from support.process import environment
 def simulate(name, states, seed, done):
     setup = SETUPS[name]
     command = setup.command("--states", states, "--seed", seed, "--progress")
-    with subprocess.Popen(command, env=environment(setup.environment()), stdout=subprocess.PIPE) as run:
+    with subprocess.Popen(
+        command, env=environment(setup.environment()), stdout=subprocess.PIPE
+    ) as run:
         for line in run.stdout:
             done[name] = json.loads(line)["states"]
     if run.returncode != 0:

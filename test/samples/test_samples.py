@@ -3,7 +3,7 @@
 Each archive holds `data` and its log as a crash left them, and `expected`, the last commit. They
 are never made anew: a new format version adds its own.
 
-redo-1: three commits that never reached the file. One has two records, and one made the file longer.
+redo-1: three commits that never reached the file. One has two records, and one made it longer.
 undo-1: a commit of two records that made the file longer, killed just before it was retired.
 """
 
