@@ -13,7 +13,6 @@ namespace snapshot::test {
 namespace {
 
 using region::Media;
-using region::Tracking;
 
 // Short scripts, since the time that one takes grows as the square of its calls.
 std::vector<Script> make_scripts() {
@@ -129,6 +128,15 @@ INSTANTIATE_TEST_SUITE_P(
            << (kind.lasts ? "_lasting" : "");
       return name.str();
     });
+
+TEST(FailedRename, can_be_tried_again_though_it_could_not_clean_up) {
+  Outcome outcome = {.mismatch = "", .has_struck = true};
+  for (unsigned number = 1; outcome.has_struck; ++number) {
+    outcome = play({{Action::store, 0, 8}, {Action::rename, 0, 1}, {Action::commit}},
+                   {.fault = {Trouble::io_error, number, true}});
+    EXPECT_EQ(outcome.mismatch, "");
+  }
+}
 
 }  // namespace
 }  // namespace snapshot::test

@@ -19,14 +19,13 @@ inline constexpr std::uint64_t longest_file = 40 * page_size;
 inline constexpr std::uint64_t first_length = (20 * page_size) + 100;
 
 // Each with how often a random script has it.
-#define SNAPSHOT_ACTIONS(X)                                                                    \
-  X(store, 12)                                                                                 \
-  X(scatter, 1)                                                                                \
-  X(escaped_store, 2)                                                                          \
-  X(worker_store, 4) X(passing_store, 1) X(commit, 4) X(relaxed_commit, 3) X(thread_commit, 4) \
-      X(worker_commit, 3) X(rollback, 3) X(write, 4) X(read, 2) X(truncate, 4) X(allocate, 1)  \
-          X(punch, 1) X(map, 3) X(unmap, 3) X(remap, 2) X(rename, 1) X(link, 1) X(unlink, 1)   \
-              X(close, 1) X(close_all, 1) X(crash, 3)
+// clang-format off
+#define SNAPSHOT_ACTIONS(X)                                                                \
+  X(store, 12) X(scatter, 1) X(escaped_store, 2) X(worker_store, 4) X(passing_store, 1)    \
+  X(commit, 4) X(relaxed_commit, 3) X(thread_commit, 4) X(worker_commit, 3) X(rollback, 3) \
+  X(write, 4) X(read, 2) X(truncate, 4) X(allocate, 1) X(punch, 1) X(map, 3) X(unmap, 3)   \
+  X(remap, 2) X(rename, 1) X(link, 1) X(unlink, 1) X(close, 1) X(close_all, 1) X(crash, 3)
+// clang-format on
 
 enum class Action : std::uint8_t {
 #define SNAPSHOT_ACTION(name, weight) name,
