@@ -84,11 +84,18 @@ Status Storage::rename(os::program::Name from, os::program::Name to, unsigned fl
   os::Place log_name;
   TRY(quietly(place.find(to.folder, to.path, Subject::file)));
   if (replaced == nullptr) {
-    // A rename that failed may have left the log this name, and it would pass for a live writer's.
+    // The log may have this name already, and would pass for a live writer's: either the file is
+    // coming back to it, or a rename that failed left it as a second name.
     bool is_own = false;
     TRY(log_name.find_beside(place, log::suffix, Subject::log));
     TRY(log_name.names(log_.file(), is_own));
-    if (is_own && log_name.path().view() != log_path().view()) TRY(log_name.unlink());
+    if (is_own) {
+      struct stat info{};
+      TRY(log_.file().stat(info));
+      const bool is_return = info.st_nlink == 1 || log_name.path().view() == log_path().view();
+      if (is_return) return quietly(os::program::rename(from, to, flags));
+      TRY(log_name.unlink());
+    }
     os::File old_file;
     TRY(recover(place, old_file, Purpose::replace));
     const Status status = log_.add_name_beside(place, log_name);

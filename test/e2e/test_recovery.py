@@ -234,6 +234,18 @@ def test_a_file_moved_by_link_and_unlink_takes_its_log_along(file, puppet):
     assert recovered(new) == KEPT
 
 
+@pytest.mark.parametrize("folder_moves", [False, True])
+def test_a_file_may_return_to_the_name_that_its_log_has_kept(folder, puppet, folder_moves):
+    home = folder / "here"
+    home.mkdir()
+    mapping = puppet.map(new_file(home / "data"))
+    if folder_moves:
+        home = home.rename(folder / "there")
+    puppet.rename((home / "data").rename(home / "away"), home / "data")
+    crash(mapping)
+    assert recovered(home / "data") == KEPT
+
+
 def test_renaming_a_crashed_file_does_not_part_it_from_its_log(crashed, puppet):
     puppet.rename(crashed, crashed.with_name("new"))
     assert puppet.read_file(crashed.with_name("new")) == KEPT
