@@ -129,6 +129,17 @@ INSTANTIATE_TEST_SUITE_P(
       return name.str();
     });
 
+TEST(LostWrites, model_objects_when_a_commit_never_arrives) {
+  std::string objections;
+  Outcome outcome = {.mismatch = "", .has_struck = true};
+  for (unsigned number = 1; outcome.has_struck; ++number) {
+    outcome = play({{Action::store, 0, 8}, {Action::commit}},
+                   {.fault = {Trouble::lost_write, number, true}});
+    objections += outcome.mismatch;
+  }
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "the file is at no commit", objections);
+}
+
 TEST(FailedRename, can_be_tried_again_though_it_could_not_clean_up) {
   Outcome outcome = {.mismatch = "", .has_struck = true};
   for (unsigned number = 1; outcome.has_struck; ++number) {

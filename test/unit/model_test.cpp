@@ -84,14 +84,5 @@ TEST(WrongWriter, model_objects_to_marks_that_are_a_byte_short) {
   }
 }
 
-TEST(WrongWriter, model_objects_to_writes_that_never_arrive) {
-  const Script script = {{Action::store, 0, 8}, {Action::commit}};
-  Conditions conditions = {.fault = {Trouble::lost_write, 1, true}};
-  EXPECT_EQ(play(script, {}).mismatch, "");
-  conditions.fault.number = 3;  // The log's zeros and its header come first.
-  EXPECT_PRED_FORMAT2(testing::IsSubstring, "the file is at no commit",
-                      play(script, conditions).mismatch);
-}
-
 }  // namespace
 }  // namespace snapshot::test
