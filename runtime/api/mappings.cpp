@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <atomic>
 #include <cerrno>
 
 #include "api/files.h"
@@ -53,7 +54,10 @@ bool is_valid(const MapRequest& request, int fd) {
       request.offset > log::longest_file || (is_placed && request.range.start % page_size != 0)) {
     return false;
   }
-  Extent trial = os::quiet_range(page_size);
+  // Always at one place, so that windows which are parked in turn lie side by side and join up.
+  static std::atomic<std::uint64_t> place = 0;
+  if (place == 0) place = os::quiet_range(page_size).start;
+  Extent trial = {place, page_size};
   const int flags = request.flags & ~(MAP_FIXED | MAP_FIXED_NOREPLACE | MAP_POPULATE | MAP_LOCKED);
   const Status status = os::map(trial, request.protection, flags, fd, request.offset);
   if (status.is_ok()) os::unmap(trial);

@@ -174,6 +174,22 @@ def test_a_mapping_is_dropped_and_made_again_between_commits(file, puppet, commi
     assert after_kill(puppet, file) == holding(b"onetwothree" if commits else b"")
 
 
+@pytest.mark.parametrize("commits", [True, False])
+def test_a_file_written_through_a_moving_window_is_one_commit(folder, puppet, commits):
+    pages = 100
+    file = new_file(folder / "data", pages * PAGE)
+    for page in range(pages):
+        window = puppet.map(file, PAGE, offset=page * PAGE)
+        window.store(b"new")
+        window.unmap()
+    changed = holding(b"new", size=PAGE) * pages
+    whole = puppet.map(file)
+    assert whole.load() == changed
+    if commits:
+        whole.sync()
+    assert after_kill(puppet, file) == (changed if commits else holding(size=pages * PAGE))
+
+
 def test_unmapping_the_middle_keeps_its_stores_for_the_commit(file, puppet):
     mapping = puppet.map(file)
     mapping.store(b"kept", PAGE)
