@@ -8,6 +8,17 @@
 #include "os/lookup.h"
 
 namespace snapshot::log {
+namespace {
+
+// Nothing may be concluded from a log that a power cut could still change. After a flush that
+// failed, the cache holds records that the device lacks and that no later flush will write.
+Status agree_with_device(const os::File& log) {
+  TRY(log.sync_data());
+  log.drop_cache();
+  return Status::ok();
+}
+
+}  // namespace
 
 bool may_have_log(int folder, const Path& path, bool exists) {
   Path other;
@@ -50,6 +61,9 @@ Status Recovery::find_forwarded_log(os::Place& log, bool& found) const {
   TRY(file.stat(of_file));
   TRY(candidate.stat(of_log));
   found = header.magic == magic && header.file == birth && of_file.st_dev == of_log.st_dev;
+  // Whoever emptied it may have been killed before that was durable. It may as well be another
+  // file's, so a failure here must not keep this one from being opened.
+  if (S_ISREG(of_log.st_mode) && of_log.st_size == 0) best_effort(agree_with_device(candidate));
   return Status::ok();
 }
 
@@ -106,12 +120,7 @@ Status Recovery::examine() {
   }
   TRY(check_owner());
   if (!plan_.problem.is_ok()) return Status::ok();
-  if (may_write()) {
-    // No byte may reach the file before its record is on the device. After a flush that failed, the
-    // cache holds records that the device lacks and that no later flush will write.
-    TRY(log_.file().sync_data());
-    log_.file().drop_cache();
-  }
+  if (may_write()) TRY(agree_with_device(log_.file()));
   return make_plan(log_.file(), file_, plan_);
 }
 
