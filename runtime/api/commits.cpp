@@ -42,7 +42,7 @@ int msync(const Call<int>& call, void* at, size_t size, int flags) {
       (flags & both) == both) {
     return call.forward();
   }
-  const View first = address_map::find(range.start);
+  const View first = track::view_of(range.start);
   const auto options = [&] {
     return region::CommitOptions{.is_relaxed = region::settings.is_relaxed, .caller = call.caller};
   };
@@ -73,7 +73,7 @@ int fsync(const Call<int>& call, int fd) {
 using namespace snapshot;
 
 int snapshot_commit(const void* addr, unsigned flags) {
-  const track::View view = track::address_map::find(address_of(addr));
+  const track::View view = track::view_of(address_of(addr));
   if (view.tracker == nullptr) return api::not_managed();
   if ((flags & ~(SNAPSHOT_RELAXED | SNAPSHOT_THREAD)) != 0) {
     return api::misuse("snapshot_commit has only the flags SNAPSHOT_RELAXED and SNAPSHOT_THREAD");

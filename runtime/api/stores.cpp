@@ -101,7 +101,7 @@ void __snapshot_will_write(const void* address, std::size_t length) noexcept {
 
 int __snapshot_escape(const void* pointer, const void* callee, const char* name) noexcept {
   // A pointer just past the end of a mapping leads back into it.
-  track::Tracker* tracker = track::address_map::find(address_of(pointer)).tracker;
+  track::Tracker* tracker = track::view_of(address_of(pointer)).tracker;
   if (tracker == nullptr) tracker = track::address_map::find(address_of(pointer) - 1).tracker;
   if (tracker == nullptr || !tracker->heeds_escapes || api::marks_its_stores(callee)) return 0;
   if (track::Lane* lane = track::own_lane(*tracker)) {

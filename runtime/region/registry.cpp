@@ -120,7 +120,7 @@ Status commit(const track::View& view, CommitOptions options) {
   if (!options.is_relaxed && slot.commits_sleep.load(std::memory_order_relaxed)) block.emplace();
   Held held(slot);
   // If the mapping has gone meanwhile, so has the region, or that is another file's.
-  if (track::address_map::find(view.range.start).tracker != &slot) return Status::quiet(ENOMEM);
+  if (track::view_of(view.range.start).tracker != &slot) return Status::quiet(ENOMEM);
   return held.commit(options);
 }
 

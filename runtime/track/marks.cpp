@@ -62,6 +62,7 @@ bool fold_with(Lane& lane, Extent extent) {
 
 void aim_cursor(std::uint64_t version, const View& view, Lane* lane) {
   const std::byte* old = lane != nullptr ? lane->tracker.old_bytes() : nullptr;
+  this_thread.tracker = view.tracker;
   this_thread.cursor = {
       .version = version,
       .range = view.range,
@@ -127,7 +128,7 @@ SNAPSHOT_DEFINE_MARK(__snapshot_store, snapshot_this_thread, snapshot_map_versio
                      snapshot_mark_slowly);
 
 std::uint64_t announce(Extent range) {
-  const View view = address_map::find(range.start).within(range);
+  const View view = view_of(range.start).within(range);
   if (view.tracker == nullptr || view.range.empty()) return 0;
   Lane* lane = own_lane(*view.tracker);
   if (lane == nullptr) {
@@ -145,7 +146,7 @@ std::uint64_t announce(Extent range) {
 
 void mark_announced(Extent range, std::uint64_t token) {
   mark(pointer_to(range.start), range.length);
-  const View view = address_map::find(range.start);
+  const View view = view_of(range.start);
   if (Lane* lane = view.tracker != nullptr ? existing_lane(*view.tracker) : nullptr) {
     lane->announced.store(token, std::memory_order_release);
   }

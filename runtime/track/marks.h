@@ -15,6 +15,7 @@ namespace snapshot::track {
 
 struct ThreadState {
   os::x86::MarkCursor cursor;
+  Tracker* tracker = nullptr;  // The cursor's.
   // Set while the thread may hold one of the runtime's locks, so that its handlers wait for none.
   bool is_inside = false;
 
@@ -31,6 +32,20 @@ void prepare_threads();
 // Null if the thread has none for this file; the second makes one, if memory allows.
 Lane* existing_lane(const Tracker& tracker);
 Lane* own_lane(Tracker& tracker);
+
+// address_map::find, but quicker for where the thread last stored.
+inline View view_of(std::uint64_t address) {
+  os::x86::MarkCursor& cursor = this_thread.cursor;
+  if (cursor.is_busy) return address_map::find(address);
+  cursor.is_busy = true;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  const bool is_known = cursor.version == address_map::version.load(std::memory_order_acquire) &&
+                        cursor.range.contains(address);
+  const View view = {cursor.range, cursor.offset, this_thread.tracker};
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  cursor.is_busy = false;
+  return is_known ? view : address_map::find(address);
+}
 
 void mark_in_file(Tracker& tracker, Extent extent);
 
