@@ -51,6 +51,10 @@ Status Region::commit_thread(CommitOptions options, engine::Ticket& ticket) {
 
 Status Region::commit_dirty(CommitOptions options, engine::Ticket& ticket) {
   TRY(list_changes(dirty_, length_, changes_));
+  if (has_marks_past_end_.load(std::memory_order_relaxed) && !options.is_last) [[unlikely]] {
+    TRY(check_length());  // They would be dropped, though the file has grown to hold them.
+    has_marks_past_end_ = false;
+  }
   if (!mutexes_.empty()) TRY(mutexes_.unlock_in(changes_));
   const bool has_changed = !changes_.empty() || length_ != engine_->committed_length();
   TRY(copy_.with_access(whole_file, PROT_READ,
@@ -74,7 +78,8 @@ bool Region::open_lane(track::Lane& lane) {
 Status Region::commit_in_lane(track::Lane& lane, bool& is_done) {
   TRY(lane.fold());
   TRY(list_changes(lane.folded(), length_, lane.changes));
-  is_done = engine_->fits_lane(lane.changes);
+  is_done =
+      engine_->fits_lane(lane.changes) && !has_marks_past_end_.load(std::memory_order_relaxed);
   if (!is_done) return Status::ok();
   TRY(engine_->commit_in_lane(lane.engine_lane, lane.changes));
   lane.folded().clear();
@@ -110,6 +115,7 @@ Status Region::gather(Search search) {
   Span span;
   set.for_each([&](Extent run) {
     if (run.end() > length) [[unlikely]] {
+      has_marks_past_end_.store(true, std::memory_order_relaxed);
       run = run.within({0, length});
       if (run.empty()) return;
     }

@@ -100,7 +100,7 @@ Status Region::commit_last(Ending ending, const void* caller) {
     TRY(report_unmarked());
   }
   engine::Ticket ticket = 0;
-  TRY(commit_dirty({.caller = caller}, ticket));
+  TRY(commit_dirty({.is_last = true, .caller = caller}, ticket));
   return finish();
 }
 

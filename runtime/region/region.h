@@ -2,6 +2,7 @@
 // lock, unless a function says otherwise.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
@@ -24,6 +25,7 @@ namespace snapshot::region {
 struct CommitOptions {
   bool is_relaxed = false;
   bool is_thread_only = false;
+  bool is_last = false;
   const void* caller = nullptr;
 };
 
@@ -130,6 +132,7 @@ class Region {
   track::DirtySet unmarked_;   // What it alone found, until that is reported or a late mark comes.
   bool would_auto_miss_ = false;  // Some of that came with no escape.
   bool is_scan_unfinished_ = false;
+  mutable std::atomic<bool> has_marks_past_end_ = false;
   unsigned doubts_ = 0;
   track::HeldMutexes mutexes_;
   ChangeList changes_;

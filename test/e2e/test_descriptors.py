@@ -176,6 +176,15 @@ def test_growth_through_an_earlier_stream_is_reported_and_left_in_place(file, pu
     assert recovered(file) == holding(b"kept") + b"appended"
 
 
+def test_a_store_to_a_part_that_grew_unseen_fails_the_commit(file, puppet):
+    mapping = puppet.map(file, 2 * SIZE)
+    os.truncate(file, 2 * SIZE)
+    mapping.store(b"not kept", SIZE)
+    with fails_with(errno.ESTALE):
+        mapping.sync()
+    puppet.said(file.name, "length")
+
+
 def test_a_file_cut_by_another_process_fails_the_last_close(file, puppet):
     mapping = puppet.map(file)
     mapping.store(b"lost", 2 * PAGE)
