@@ -5,6 +5,7 @@
 #include "Marker.h"
 #include "abi/abi.h"
 
+#include "llvm/Analysis/CFG.h"
 #include "llvm/Analysis/LoopInfo.h"
 #include "llvm/Analysis/ScalarEvolutionExpressions.h"
 #include "llvm/IR/Dominators.h"
@@ -53,6 +54,19 @@ static std::optional<Stride> strideOf(Value *Pointer, const Loop &L,
   return Stride{Moving->getStart(), Step->getAPInt().getSExtValue()};
 }
 
+/// Whether \p Early runs only before \p Late in an iteration of \p L. Dominance
+/// is not enough: a goto can make a cycle through both that is not a loop.
+static bool precedes(const BasicBlock *Early, const BasicBlock *Late,
+                     const Loop &L, const DominatorTree &DT) {
+  SmallVector<BasicBlock *, 4> Exits;
+  L.getExitBlocks(Exits);
+  SmallPtrSet<BasicBlock *, 4> Ends(Exits.begin(), Exits.end());
+  Ends.insert(L.getHeader());
+  return Early == L.getHeader() ||
+         (DT.dominates(Early, Late) &&
+          !isPotentiallyReachable(Late, Early, &Ends));
+}
+
 bool isDense(const StoreGroup &Group, LoopAnalyses &Analyses) {
   const BasicBlock *Block = Group.Last->getParent();
   const Loop *L = Analyses.Loops.getLoopFor(Block);
@@ -74,7 +88,7 @@ bool isDense(const StoreGroup &Group, LoopAnalyses &Analyses) {
   return all_of(Group.Spans, Covers) &&
          all_of(Exiting, [&](const BasicBlock *From) {
            return DT.dominates(Block, From) ||
-                  (DT.dominates(From, Block) && all_of(Group.Spans, Tiles));
+                  (all_of(Group.Spans, Tiles) && precedes(From, Block, *L, DT));
          });
 }
 
@@ -165,7 +179,7 @@ static void emit(const Plan &P, Marker &Marks) {
   for (const Exit &Out : P.Exits) {
     IRBuilder<> B(&splitEdge(*Out.Branch, Out.Edge)->back());
     B.SetCurrentDebugLocation(P.Group.Last->getDebugLoc());
-    Marks.enterIfManaged(B, P.Start);
+    Marks.enterIfReaches(B, P.Start);
     for (const Span S : P.Group.Spans)
       withRange(B, P, Out.Last, S,
                 [&](Value *At, Value *Length) { Marks.mark(B, At, Length); });

@@ -13,6 +13,36 @@ namespace snapshot {
 
 using PointerList = SmallVector<Value *, 4>;
 
+/// Whether the integer \p V may be the address of something in a mapping.
+/// \p Path has the values that lead here, and \p Budget bounds the search.
+static bool isAddress(const Value *V, Marker &Marks, unsigned &Budget,
+                      SmallVector<const Value *, 8> Path = {}) {
+  const auto *Made = dyn_cast<Operator>(V);
+  if (!Made || Budget == 0 || is_contained(Path, V))
+    return false;
+  --Budget;
+  Path.push_back(V);
+  const auto From = [&](const Value *Operand) {
+    return isAddress(Operand, Marks, Budget, Path);
+  };
+  switch (Made->getOpcode()) {
+  case Instruction::PtrToInt:
+    return Marks.mayBeManaged(Made->getOperand(0));
+  case Instruction::Sub:
+    // The difference of two addresses is a length.
+    return From(Made->getOperand(0)) && !From(Made->getOperand(1));
+  case Instruction::Add:
+  case Instruction::And:
+  case Instruction::Or:
+  case Instruction::Freeze:
+  case Instruction::PHI:
+  case Instruction::Select:
+    return any_of(Made->operand_values(), From);
+  default:
+    return false;
+  }
+}
+
 /// Adds argument \p Index of \p Call if the callee may write to a mapping
 /// through it.
 static void addIfWritable(PointerList &Pointers, CallBase &Call, unsigned Index,
@@ -21,6 +51,10 @@ static void addIfWritable(PointerList &Pointers, CallBase &Call, unsigned Index,
   // syscall() and assembly often take their pointers as integers.
   if (auto *Cast = dyn_cast<PtrToIntOperator>(Argument))
     Argument = Cast->getPointerOperand();
+  IRBuilder<> B(&Call);
+  if (unsigned Budget = 64; Argument->getType()->isIntegerTy(64) &&
+                            isAddress(Argument, Marks, Budget))
+    return Pointers.push_back(B.CreateIntToPtr(Argument, B.getPtrTy()));
   if (!Argument->getType()->isPtrOrPtrVectorTy() ||
       Call.onlyReadsMemory(Index) || Call.isByValArgument(Index) ||
       is_contained(Pointers, Argument) || !Marks.mayBeManaged(Argument))
@@ -28,7 +62,6 @@ static void addIfWritable(PointerList &Pointers, CallBase &Call, unsigned Index,
   const auto *Vector = dyn_cast<FixedVectorType>(Argument->getType());
   if (!Vector)
     return Pointers.push_back(Argument);
-  IRBuilder<> B(&Call);
   Value *Lanes = B.CreateFreeze(Argument);
   for (unsigned Lane = 0; Lane != Vector->getNumElements(); ++Lane)
     Pointers.push_back(B.CreateExtractElement(Lanes, Lane));

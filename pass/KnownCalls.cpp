@@ -61,6 +61,10 @@ std::vector<Family> readers() {
       {"sscanf fscanf __isoc99_sscanf __isoc99_fscanf __isoc23_sscanf "
        "__isoc23_fscanf",
        {{Rest, 2}}},
+      {"vscanf __isoc99_vscanf __isoc23_vscanf", {{Scanned, 1}}},
+      {"vsscanf vfscanf __isoc99_vsscanf __isoc99_vfscanf __isoc23_vsscanf "
+       "__isoc23_vfscanf",
+       {{Scanned, 2}}},
       // These write only to the stream or the exception that comes first.
       {"_ZSt16__ostream_insertI* _ZNSo5writeEPKcl _ZNSolsEPKv "
        "_ZNSo9_M_insertIPKvEERSoT_ "
@@ -169,7 +173,7 @@ std::vector<Family> libstdcxxWriters() {
        "__cxx11* "
        "_ZStrsIcSt11char_traitsIcESaIcEERSt13basic_istreamIT_T0_ES7_RNSt7__"
        "cxx11*",
-       {{String, 1}, {Unknown, 0}}},
+       {{Extracted, 1}, {Unknown, 0}}},
   };
 }
 

@@ -21,11 +21,13 @@ enum class Extent {
   CString, ///< The string that is there afterwards.
   Token,   ///< The string that it returns.
   String,  ///< A std::string and its characters.
-  Appended, ///< A std::string, and the characters past its old end.
-  Regrown,  ///< A std::string and all of its buffer.
-  Format,   ///< Nothing, unless this printf format has a %n.
-  Unknown,  ///< Anything.
-  Rest,     ///< Anything, through this argument and all that follow.
+  Extracted, ///< The same, even if it throws.
+  Appended,  ///< A std::string, and the characters past its old end.
+  Regrown,   ///< A std::string and all of its buffer.
+  Format,    ///< Nothing, unless this printf format has a %n.
+  Scanned,   ///< Anything, through this va_list. A scanf format precedes it.
+  Unknown,   ///< Anything.
+  Rest,      ///< Anything, through this argument and all that follow.
 };
 
 struct Effect {

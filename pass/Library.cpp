@@ -3,6 +3,7 @@
 #include "Escape.h"
 #include "KnownCalls.h"
 #include "Marker.h"
+#include "X86.h"
 
 #include "llvm/Analysis/ValueTracking.h"
 
@@ -92,7 +93,7 @@ static Value *lengthOf(IRBuilderBase &B, CallBase &Call, const Effect &E) {
 static void markRange(CallBase &Call, const Effect &E, Marker &Marks) {
   const auto Mark = [&](IRBuilderBase &B) {
     Value *Pointer = Call.getArgOperand(E.Pointer);
-    Marks.enterIfManaged(B, Pointer);
+    Marks.enterIfReaches(B, Pointer);
     Marks.mark(B, Pointer, lengthOf(B, Call, E));
   };
   emitAfter(Call, Mark);
@@ -128,13 +129,32 @@ static void markStdString(CallBase &Call, const Effect &E, Marker &Marks) {
         Before.getInt64Ty(),
         Before.CreatePtrAdd(Object, Marks.bytes(sizeof(char *))));
   }
-  emitAfter(Call, [&](IRBuilderBase &B) {
+  const bool IsSized = E.How == String || E.How == Extracted;
+  const auto Mark = [&](IRBuilderBase &B) {
     SmallVector<Value *, 2> Pointers{B.CreateLoad(B.getPtrTy(), Object)};
     if (Marks.mayBeManaged(Object))
       Pointers.push_back(Object);
     Marks.enterIfManaged(B, Pointers);
     Marks.callRuntime(B, "__snapshot_store_std_string", B.getVoidTy(),
-                      {Object, E.How == String ? Pointers[0] : OldData, Kept});
+                      {Object, IsSized ? Pointers[0] : OldData, Kept});
+  };
+  emitAfter(Call, Mark);
+  if (auto *Invoke = dyn_cast<InvokeInst>(&Call); Invoke && E.How == Extracted)
+    emitOnUnwind(*Invoke, Mark);
+}
+
+/// The call uses its va_list up, so the runtime gets a copy.
+static void escapeScanned(CallBase &Call, const Effect &E, Marker &Marks) {
+  Function &F = *Call.getFunction();
+  Value *Size = Marks.bytes(x86::vaListSize(F));
+  IRBuilder<> Entry(&F.getEntryBlock().front());
+  AllocaInst *Copy = Entry.CreateAlloca(Entry.getInt8Ty(), Size);
+  Copy->setAlignment(Align(alignof(void *)));
+  IRBuilder<>(&Call).CreateMemCpy(Copy, {}, Call.getArgOperand(E.Pointer), {},
+                                  Size);
+  emitAfter(Call, [&](IRBuilderBase &B) {
+    Marks.callRuntime(B, "__snapshot_escape_scanned", B.getVoidTy(),
+                      {Call.getArgOperand(E.Pointer - 1), Copy});
   });
 }
 
@@ -159,7 +179,10 @@ static void apply(CallBase &Call, const Effect &E, Marker &Marks,
     return;
   case Token:
     return markCString(Call, &Call, Marks);
+  case Scanned:
+    return escapeScanned(Call, E, Marks);
   case String:
+  case Extracted:
   case Appended:
   case Regrown:
     return markStdString(Call, E, Marks);
@@ -197,10 +220,14 @@ bool markLibraryCall(CallBase &Call, Marker &Marks) {
     return true;
   }
 
+  const bool NeedsCleanup =
+      isa<CallInst>(Call) && !Call.doesNotThrow() &&
+      any_of(*Known, [](const Effect &E) { return E.How == Extracted; });
+  CallBase &Site = NeedsCleanup ? toInvoke(cast<CallInst>(Call)) : Call;
   SmallVector<unsigned, 4> Unknowns;
   for (const Effect &E : *Known)
-    apply(Call, E, Marks, Unknowns);
-  escapeArguments(Call, Unknowns, Marks);
+    apply(Site, E, Marks, Unknowns);
+  escapeArguments(Site, Unknowns, Marks);
   return true;
 }
 

@@ -6,6 +6,7 @@
 #include "llvm/IR/MDBuilder.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Transforms/Utils/BasicBlockUtils.h"
+#include "llvm/Transforms/Utils/Local.h"
 
 using namespace llvm;
 
@@ -71,6 +72,23 @@ void emitOnUnwind(InvokeInst &Call, function_ref<void(IRBuilderBase &)> Emit) {
   BasicBlock *Pad =
       SplitBlockPredecessors(Call.getUnwindDest(), Call.getParent(), "");
   emitAt(Pad->back(), Call, Emit);
+}
+
+InvokeInst &toInvoke(CallInst &Call) {
+  Function &F = *Call.getFunction();
+  IRBuilder<> B(BasicBlock::Create(F.getContext(), "", &F));
+  if (!F.hasPersonalityFn()) {
+    FunctionCallee Personality = F.getParent()->getOrInsertFunction(
+        "__gxx_personality_v0", FunctionType::get(B.getInt32Ty(), true));
+    F.setPersonalityFn(cast<Constant>(Personality.getCallee()));
+  }
+  LandingPadInst *Pad =
+      B.CreateLandingPad(StructType::get(B.getPtrTy(), B.getInt32Ty()), 0);
+  Pad->setCleanup(true);
+  B.CreateResume(Pad);
+  BasicBlock *Block = Call.getParent();
+  changeToInvokeAndSplitBasicBlock(&Call, Pad->getParent());
+  return cast<InvokeInst>(Block->back());
 }
 
 Marker::Marker(Function &F)
@@ -145,19 +163,23 @@ void Marker::enterIfManaged(IRBuilderBase &B, ArrayRef<Value *> Pointers) {
   enterIf(B, check(B, Pointers));
 }
 
-Instruction *Marker::copyIfManaged(Instruction &I, ArrayRef<Value *> Pointers) {
+void Marker::enterIfReaches(IRBuilderBase &B, Value *Pointer) {
+  enterIf(B, checkObjects(B, Pointer));
+}
+
+/// Returns a cold copy of \p I that runs in its place if \p Managed holds.
+static Instruction *copyIf(Instruction &I, Value *Managed) {
   IRBuilder<> B(&I);
-  Value *Managed = check(B, Pointers);
   auto *Invoke = dyn_cast<InvokeInst>(&I);
   BasicBlock *Head = I.getParent();
   BasicBlock *Join =
       Invoke ? splitEdge(I, 0) : Head->splitBasicBlock(I.getNextNode());
   BasicBlock *Usual = Head->splitBasicBlock(&I);
-  auto *Cold = BasicBlock::Create(M.getContext(), "", Head->getParent(), Join);
+  auto *Cold = BasicBlock::Create(B.getContext(), "", Head->getParent(), Join);
 
   Head->back().eraseFromParent();
   B.SetInsertPoint(Head);
-  B.CreateCondBr(Managed, Cold, Usual, coldWeights(M.getContext()));
+  B.CreateCondBr(Managed, Cold, Usual, coldWeights(B.getContext()));
 
   B.SetInsertPoint(Cold);
   Instruction *Copy = B.Insert(I.clone());
@@ -176,6 +198,11 @@ Instruction *Marker::copyIfManaged(Instruction &I, ArrayRef<Value *> Pointers) {
     Result->addIncoming(Copy, Cold);
   }
   return Copy;
+}
+
+Instruction *Marker::copyIfManaged(Instruction &I, ArrayRef<Value *> Pointers) {
+  IRBuilder<> B(&I);
+  return copyIf(I, check(B, Pointers));
 }
 
 CallInst *Marker::callRuntime(IRBuilderBase &B, StringRef Name, Type *Result,
@@ -252,7 +279,8 @@ void Marker::announce(IRBuilderBase &B, Value *Pointer, Value *Length) {
 }
 
 void Marker::markCopy(Instruction &I, Value *Pointer, Value *Length) {
-  Instruction *Copy = copyIfManaged(I, Pointer);
+  IRBuilder<> Head(&I);
+  Instruction *Copy = copyIf(I, checkObjects(Head, Pointer));
   IRBuilder<> Before(Copy);
   announce(Before, Pointer, Length);
   emitAfter(*Copy, [&](IRBuilderBase &B) { mark(B, Pointer, Length); });

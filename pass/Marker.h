@@ -37,6 +37,10 @@ public:
   void enterIfManaged(llvm::IRBuilderBase &B,
                       llvm::ArrayRef<llvm::Value *> Pointers);
 
+  /// The same for a range that begins at \p Pointer, and may be so long that it
+  /// runs from other memory into a mapping.
+  void enterIfReaches(llvm::IRBuilderBase &B, llvm::Value *Pointer);
+
   /// Returns a copy of \p I that runs in its place if one of \p Pointers is in
   /// a managed granule. What is put around the copy costs the usual path no
   /// register and no tail call.
@@ -101,6 +105,9 @@ void emitAfter(llvm::Instruction &I,
 /// Calls \p Emit with a builder where an exception has just left \p Call.
 void emitOnUnwind(llvm::InvokeInst &Call,
                   llvm::function_ref<void(llvm::IRBuilderBase &)> Emit);
+
+/// Replaces \p Call with an invoke whose exceptions go on to the caller.
+llvm::InvokeInst &toInvoke(llvm::CallInst &Call);
 
 /// Weights for a branch whose first successor handles a managed pointer.
 llvm::MDNode *coldWeights(llvm::LLVMContext &Context);

@@ -162,7 +162,10 @@ Writes findWrites(ArrayRef<BasicBlock *> Blocks, StoreTest Wanted,
 
 void markGroup(const StoreGroup &Group, Marker &Marks) {
   emitAfter(*Group.Last, [&](IRBuilderBase &B) {
-    Marks.enterIfManaged(B, Group.Pointer);
+    if (Group.Spans.back().End > GroupReach)
+      Marks.enterIfReaches(B, Group.Pointer);
+    else
+      Marks.enterIfManaged(B, Group.Pointer);
     for (const Span S : Group.Spans) {
       Value *Begin = Group.Pointer;
       if (S.Begin != 0)

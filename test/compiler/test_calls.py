@@ -37,7 +37,9 @@ def test_the_standard_library_needs_no_scan(pmem_folder, flags, major):
     assert page_scans(program) == []
 
 
-@pytest.mark.parametrize("how", ["direct", "pointer", "commit-inside", "opted-out", "syscall"])
+@pytest.mark.parametrize(
+    "how", ["direct", "pointer", "commit-inside", "opted-out", "va-list", "sum", "syscall"]
+)
 def test_an_unknown_writer_is_safe_by_default(pmem_folder, how):
     library = build(pmem_folder / "libplain.so", "elsewhere.c", "-shared", "-fPIC", plain=True)
     program = build(pmem_folder / "program", "escapes.c", library)

@@ -92,6 +92,10 @@ def test_a_mapping_far_inside_a_reservation_is_tracked(pmem_folder):
     assert_tracked(pmem_folder, "reservation.c")
 
 
+def test_a_range_that_runs_into_a_mapping_is_tracked(pmem_folder):
+    assert_tracked(pmem_folder, "straddle.c")
+
+
 @pytest.mark.parametrize(
     ("flag", "fault", "report"),
     [

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <bit>
+#include <cstdarg>
 #include <cstring>
 
 #include "abi/abi.h"
@@ -34,6 +35,18 @@ void __snapshot_store_lanes(const char* first, std::uint64_t mask, std::size_t l
 void __snapshot_store_c_string(const char* text) noexcept {
   if (text != nullptr) {
     __snapshot_store(text, std::strlen(text) + 1);
+  }
+}
+
+// Reports the pointers that vscanf or one of its kin took from `targets`. A % in a set of
+// characters counts as one more, which at worst costs a page scan.
+void __snapshot_escape_scanned(const char* format, std::va_list targets) noexcept {
+  for (const char* at = std::strchr(format, '%'); at != nullptr; at = std::strchr(at + 1, '%')) {
+    if (at[1] == '%') {
+      ++at;
+    } else if (at[1] != '*') {
+      __snapshot_escape(va_arg(targets, void*), nullptr, "vscanf");
+    }
   }
 }
 

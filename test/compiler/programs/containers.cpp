@@ -151,6 +151,26 @@ void conversions(std::istream& input) {
   commit(start);
 }
 
+// It has no handler of its own.
+[[gnu::noinline]] void read_line(std::istream& input, std::string& line) {
+  std::getline(input, line);
+}
+
+void last_line(std::istream& input) {
+  std::string& line = *new std::string;
+  commit(start);
+  input.exceptions(std::ios::eofbit);
+  // The library fills the exception's message unseen, so that must not be in the file.
+  char* const file = std::exchange(start, nullptr);
+  try {
+    read_line(input, line);
+  } catch (const std::ios::failure&) {
+    commit(file);
+  }
+  start = file;
+  REQUIRE(line == "unended");
+}
+
 }  // namespace
 
 void* operator new(std::size_t size) {
@@ -165,11 +185,12 @@ void operator delete(void*) noexcept {}
 void operator delete(void*, std::size_t) noexcept {}
 
 int main(int, char** argv) {
-  std::istringstream input("readand a line that is too long to stay inside its string\n");
+  std::istringstream input("readand a line that is too long to stay inside its string\nunended");
   start = map_file(argv[1]);
   sets();
   lists();
   strings();
   conversions(input);
+  last_line(input);
   commit_and_crash(start);
 }

@@ -1,5 +1,6 @@
 /* Hands the mapping to other code, in the way that its second argument names. */
 
+#include <stdarg.h>
 #include <string.h>
 #include <sys/syscall.h>
 
@@ -9,6 +10,13 @@ int store_elsewhere(char* p);
 void store_and_call(char* p, void (*then)(void*));
 
 __attribute__((annotate("snapshot_ignore"))) static void store_unmarked(char* p) { *p = 'o'; }
+
+static void scan(const char* text, const char* format, ...) {
+  va_list targets;
+  va_start(targets, format);
+  REQUIRE(vsscanf(text, format, targets) == 2);
+  va_end(targets);
+}
 
 int main(int argc, char** argv) {
   char* start = map_file(argv[1]);
@@ -22,6 +30,11 @@ int main(int argc, char** argv) {
     store_and_call(start, commit_and_crash);
   } else if (strcmp(argv[2], "opted-out") == 0) {
     store_unmarked(start);
+  } else if (strcmp(argv[2], "va-list") == 0) {
+    char first[2];
+    scan("a % b c", "%1s %% %*s %1s", first, start);
+  } else if (strcmp(argv[2], "sum") == 0) {
+    syscall(SYS_getcwd, (long)start + argc, 4096);
   } else {
     syscall(SYS_getcwd, (long)start, 4096);
   }

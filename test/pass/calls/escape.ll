@@ -45,3 +45,16 @@ define void @tail(ptr %p, ptr %callee) {
   musttail call void %callee(ptr %p, ptr null)
   ret void
 }
+
+; A length is no address.
+; CHECK-LABEL: @computed(
+; CHECK: [[POINTER:%.+]] = inttoptr i64 %address to ptr
+; CHECK-COUNT-2: call {{.*}}@__snapshot_escape(ptr [[POINTER]], ptr @syscall,
+define void @computed(ptr %p, ptr %end, i64 %offset) {
+  %base = ptrtoint ptr %p to i64
+  %limit = ptrtoint ptr %end to i64
+  %address = add i64 %offset, %base
+  %length = sub i64 %limit, %address
+  call i64 (i64, ...) @syscall(i64 0, i64 0, i64 %address, i64 %length)
+  ret void
+}
