@@ -171,6 +171,7 @@ def main() -> int:
 
     if not arguments.no_build:
         targets = [f"bench-updates-{build}" for build in ("snapshot", "pmdk", "plain")]
+        targets += ["snapshot-command"]  # For the user, who will want to try it next.
         if subprocess.run([ROOT / "scripts/build", *targets]).returncode != 0:
             raise Failure("the build failed")
         print()

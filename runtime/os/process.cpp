@@ -123,8 +123,9 @@ std::uint64_t memory_limit() {
   best_effort(for_each_line("/proc/self/cgroup", [&](const char* line) {
     constexpr std::string_view version_1 = ":memory:";
     constexpr std::string_view version_2 = "0::";
-    if (const char* found = std::strstr(line, version_1.data())) {
-      limit = std::min(limit, cgroup_limit("/sys/fs/cgroup/memory", found + version_1.size(),
+    if (const std::size_t at = std::string_view(line).find(version_1);
+        at != std::string_view::npos) {
+      limit = std::min(limit, cgroup_limit("/sys/fs/cgroup/memory", line + at + version_1.size(),
                                            "/memory.limit_in_bytes"));
     } else if (std::string_view(line).starts_with(version_2)) {
       for (const char* name : {"/memory.max", "/memory.high"}) {

@@ -1,6 +1,7 @@
 """Killing a program that follows programs/window.h, and checking its file against the model."""
 
 import dataclasses
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -21,9 +22,9 @@ class Client:
     def writer(self, path):
         return [*self.command, "write", path]
 
-    def find_commit(self, path):
+    def find_commit(self, path, **options):
         """The step whose records the file holds, or None if there is no such step."""
-        dump = run(*self.command, "dump", path, env=self.env, status=None)
+        dump = run(*self.command, "dump", path, env=self.env, status=None, **options)
         if dump.returncode != 0:
             print(dump.stderr)
             return None
@@ -52,7 +53,11 @@ class Client:
             for kill in range(500):
                 path = folder / f"torn-{kill}"
                 acknowledged = kill_after(self.writer(path), 0.002, env=self.env, lines=3)
-                check_survivor(self.find_commit(path), int(acknowledged[-1]))
+                try:
+                    found = self.find_commit(path, timeout=20)
+                except subprocess.TimeoutExpired:
+                    found = None  # The kill left a mutex held, or a cycle.
+                check_survivor(found, int(acknowledged[-1]))
 
     def page_scans(self, path):
         """What Snapshot says of page scans during 200 steps."""

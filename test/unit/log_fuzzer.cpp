@@ -192,7 +192,12 @@ void recover(const std::string& file_name) {
   on_system_call = [&](long number, const Arguments& arguments) {
     require(++calls < 5000, "recovery comes to an end");
     if (number == SYS_pwrite64 || number == SYS_ftruncate || number == SYS_fallocate) {
-      require(may_write && arguments[0] == file.fd(), "only a repair writes, and only the file");
+      const bool empties_log =
+          number == SYS_ftruncate && arguments[1] == 0 &&
+          std::filesystem::equivalent("/proc/self/fd/" + std::to_string(arguments[0]),
+                                      recovery.log_path().c_str());
+      require(may_write && (arguments[0] == file.fd() || empties_log),
+              "only a repair writes, and only to the file, or to empty the log");
     }
     if (number == SYS_pwrite64) {
       const Extent written = {static_cast<std::uint64_t>(arguments[3]),
