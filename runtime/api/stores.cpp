@@ -45,8 +45,8 @@ void copy_ahead(Extent pages) {
   }
   const region::Inside inside;
   const auto copy_up_to = [&](std::uint64_t end) {
-    if (end > pages.start)
-      best_effort(os::advise(Extent::between(pages.start, end), MADV_POPULATE_WRITE));
+    const Extent gap = Extent::between(pages.start, end);
+    if (!gap.empty()) best_effort(os::advise(gap, MADV_POPULATE_WRITE));
   };
   best_effort(region::page_watcher->for_each_private(pages, [&](Extent run) {
     copy_up_to(run.start);

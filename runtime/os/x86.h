@@ -117,8 +117,8 @@ struct MarkRing {
     std::uint64_t length;
   };
 
-  MarkRing() {
-  }  // NOLINT(modernize-use-equals-default): only the pages that marks reach take memory
+  // Leaves the marks alone, so that only the pages that they reach take memory.
+  MarkRing() {}
 
   std::atomic<std::uint64_t> head = 0;
   std::atomic<std::uint64_t> tail = 0;
@@ -135,7 +135,9 @@ struct MarkCursor {
   bool is_busy = false;  // While this or a ring's head is in use, for a signal handler to see.
 };
 
-static_assert(offsetof(MarkRing, marks) == 64 && offsetof(MarkCursor, is_busy) == 48);
+// The assembly below has these built in.
+static_assert(MarkRing::size == 1024 && offsetof(MarkRing, marks) == 64);
+static_assert(offsetof(MarkCursor, ring) == 40 && offsetof(MarkCursor, is_busy) == 48);
 
 }  // namespace snapshot::os::x86
 
