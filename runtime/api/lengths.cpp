@@ -62,7 +62,7 @@ off_t lseek(const Call<off_t>& call, int fd, off_t offset, int whence) {
     if (whence != SEEK_END && (offset < 0 || offset >= length)) return Status::quiet(ENXIO);
     off_t target = whence == SEEK_DATA ? offset : length;
     if (whence == SEEK_END && __builtin_add_overflow(length, offset, &target)) target = -1;
-    return Status::quiet(os::seek(fd, target, SEEK_SET, position).code());
+    return os::seek(fd, target, SEEK_SET, position).quietly();
   });
   return status ? result_of<off_t>(*status, position) : call.forward();
 }

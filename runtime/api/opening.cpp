@@ -51,7 +51,7 @@ std::optional<Status> open_truncated(Found found, Name name, int flags, int& fd)
     TRY(held->check_writable());
     Status status = os::program::may_write(name);
     if (status.is_ok()) status = os::program::open(name, flags & ~O_TRUNC, fd);
-    if (!status.is_ok()) return Status::quiet(status.code());
+    TRY(status.quietly());
     status = held->resize(0);
     if (!status.is_ok()) best_effort(os::program::close_range(fd, fd, 0));  // It is not in use.
     return status;

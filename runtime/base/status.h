@@ -36,6 +36,8 @@ class [[nodiscard]] Status {
 
   [[nodiscard]] constexpr bool is_quiet() const { return text_[0] == '\0'; }
 
+  [[nodiscard]] constexpr Status quietly() const { return quiet(code_); }
+
   // Puts the failure in words, ending in a null.
   void describe(const char* log_path, std::span<char> text) const;
 

@@ -88,8 +88,7 @@ class Examiner {
     for (std::size_t index = 0; index < witness_count; ++index) {
       is_touched_[index] |= witness_at(index, base_length_).overlaps(entry);
     }
-    for (Extent rest = entry; !rest.empty(); rest = rest.from(rest.first(word_size).end())) {
-      const Extent part = rest.first(word_size);
+    for (const Extent part : Pieces(entry, word_size)) {
       Word* word = words_.find(part.start / word_size);
       const std::uint64_t bits = word == nullptr ? 0 : bits_of(part) & word->sampled;
       if (bits == 0) continue;

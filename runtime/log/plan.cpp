@@ -16,9 +16,9 @@ Status holds_only_zeros(const os::File& file, Extent extent, std::uint64_t most,
   result = true;
   const Status status = file.for_each_data(extent, [&](Extent data) {
     std::array<std::byte, page_size> buffer;
-    for (; !data.empty(); data = data.from(data.first(page_size).end())) {
-      const MutableBytes bytes = MutableBytes(buffer).first(data.first(page_size).length);
-      TRY(file.read(data.start, bytes));
+    for (const Extent part : Pieces(data, page_size)) {
+      const MutableBytes bytes = MutableBytes(buffer).first(part.length);
+      TRY(file.read(part.start, bytes));
       result = all_zero(bytes);
       if (!result || most <= bytes.size()) return enough;
       most -= bytes.size();

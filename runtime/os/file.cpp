@@ -153,10 +153,8 @@ Status File::write(std::uint64_t offset, Bytes from) const {
 Status File::write_zeros(Extent extent) const {
   // Larger writes make larger folios in the page cache, and those slow every small write to them.
   static constexpr std::array<std::byte, 4 * page_size> zeros{};
-  while (!extent.empty()) {
-    const Extent part = extent.first(zeros.size());
+  for (const Extent part : Pieces(extent, zeros.size())) {
     TRY(write(part.start, Bytes(zeros).first(part.length)));
-    extent = extent.from(part.end());
   }
   return Status::ok();
 }
@@ -169,12 +167,6 @@ Status File::reserve(Extent extent) const {
   const long result =
       system_call(SYS_fallocate, fd_, FALLOC_FL_KEEP_SIZE, extent.start, extent.length);
   return result == -EOPNOTSUPP ? Status::ok() : check(result, "reserve space for", subject_);
-}
-
-Status File::punch_hole(Extent extent) const {
-  return check(system_call(SYS_fallocate, fd_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-                           extent.start, extent.length),
-               "free space in", subject_);
 }
 
 Status File::for_each_data(Extent extent, FunctionRef<Status(Extent)> visit) const {

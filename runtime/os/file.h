@@ -65,7 +65,6 @@ class File {
 
   // Sets blocks aside without changing the length, where the file system can.
   Status reserve(Extent extent) const;
-  Status punch_hole(Extent extent) const;
   // Visits the parts of `extent` that are not holes.
   Status for_each_data(Extent extent, FunctionRef<Status(Extent)> visit) const;
 

@@ -138,8 +138,7 @@ Status PageWatcher::read_pagemap(Extent range, Visitor visit) {
   constexpr std::uint64_t resident = std::uint64_t{3} << 62;
   constexpr std::uint64_t of_file = std::uint64_t{1} << 61;
   std::array<std::uint64_t, 512> entries{};
-  while (!range.empty()) {
-    const Extent part = range.first(entries.size() * page_size);
+  for (const Extent part : Pieces(range, entries.size() * page_size)) {
     const auto pages = std::span(entries).first(part.length / page_size);
     TRY(pagemap_.read(part.start / page_size * word_size, std::as_writable_bytes(pages)));
     Extent run = {part.start, 0};
@@ -152,7 +151,6 @@ Status PageWatcher::read_pagemap(Extent range, Visitor visit) {
       run = {run.end() + page_size, 0};
     }
     if (!run.empty()) TRY(visit(run));
-    range = range.from(part.end());
   }
   return Status::ok();
 }

@@ -83,7 +83,7 @@ Status report(const char* file, const char* log, Status status, const char* cure
                   PATH_MAX + 512, buffers->line.data(), cure[0] != '\0' ? "; " : "", cure);
     say("%s", buffers->last_error.data());
   }
-  return Status::quiet(status.code());
+  return status.quietly();
 }
 
 void set_last_error(const char* text) {

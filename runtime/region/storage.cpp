@@ -16,8 +16,6 @@ constexpr Status cannot_forward = Status::refused(
     "cannot protect a file with several hard links here, since the file system has no extended "
     "attributes; remove the other links, or leave the file out of SNAPSHOT_PATHS");
 
-Status quietly(Status status) { return status.is_ok() ? status : Status::quiet(status.code()); }
-
 }  // namespace
 
 Status Storage::open(int fd, const Path& path) {
@@ -82,7 +80,7 @@ Status Storage::rename(os::program::Name from, os::program::Name to, unsigned fl
                        Storage* replaced) {
   os::Place place;
   os::Place log_name;
-  TRY(quietly(place.find(to.folder, to.path, Subject::file)));
+  TRY(place.find(to.folder, to.path, Subject::file).quietly());
   if (replaced == nullptr) {
     // The log may have this name already, and would pass for a live writer's: either the file is
     // coming back to it, or a rename that failed left it as a second name.
@@ -93,20 +91,20 @@ Status Storage::rename(os::program::Name from, os::program::Name to, unsigned fl
       struct stat info{};
       TRY(log_.file().stat(info));
       const bool is_return = info.st_nlink == 1 || log_name.path().view() == log_path().view();
-      if (is_return) return quietly(os::program::rename(from, to, flags));
+      if (is_return) return os::program::rename(from, to, flags).quietly();
       TRY(log_name.unlink());
     }
     os::File old_file;
     TRY(recover(place, old_file, Purpose::replace));
     const Status status = log_.add_name_beside(place, log_name);
-    TRY(status.code() == EXDEV ? quietly(status) : status);
+    TRY(status.code() == EXDEV ? status.quietly() : status);
   }
 
   const Status status = os::program::rename(from, to, flags);
   bool has_kept_name = true;
   if (status.is_ok()) TRY(place_.names(file_, has_kept_name));
   if (has_kept_name && replaced == nullptr) TRY(log_name.unlink());
-  TRY(quietly(status));
+  TRY(status.quietly());
 
   TRY(place.sync());
   if (replaced != nullptr) TRY(replaced->follow_unlink());
@@ -121,8 +119,8 @@ Status Storage::rename(os::program::Name from, os::program::Name to, unsigned fl
 Status Storage::link(os::program::Name from, os::program::Name to, int flags) {
   if (!has_forwarding_) return cannot_forward;
   os::Place place;
-  TRY(quietly(place.find(to.folder, to.path, Subject::file)));
-  TRY(quietly(os::program::link(from, to, flags)));
+  TRY(place.find(to.folder, to.path, Subject::file).quietly());
+  TRY(os::program::link(from, to, flags).quietly());
   other_name_ = place.path();
   return Status::ok();
 }

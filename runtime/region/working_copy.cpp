@@ -87,8 +87,7 @@ Status WorkingCopy::claim_address(MapRequest& request) {
                           std::uint64_t{1} << abi::granule_shift);
     if (is_free_at_home()) return Status::ok();
   }
-  const Status status = os::hold(request.range, flags);
-  return status.is_ok() ? status : Status::quiet(status.code());
+  return os::hold(request.range, flags).quietly();
 }
 
 // Maps the first span or gap of `rest`, and takes it off.

@@ -26,27 +26,6 @@ void release_lanes(void* /*unused*/) {
   }
 }
 
-// Keeps the cursor busy while it lives.
-class Marking {
- public:
-  Marking() : is_nested_(std::exchange(this_thread.cursor.is_busy, true)) {
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-  }
-  Marking(const Marking&) = delete;
-  Marking& operator=(const Marking&) = delete;
-  ~Marking() {
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    this_thread.cursor.is_busy = is_nested_;
-  }
-
-  // If so, this is a signal handler, and the ring and the cached view belong to what it
-  // interrupted.
-  [[nodiscard]] bool is_nested() const { return is_nested_; }
-
- private:
-  bool is_nested_;
-};
-
 // Empties the ring into the lane's set, and adds `extent` there.
 bool fold_with(Lane& lane, Extent extent) {
   const os::SignalBlock block;

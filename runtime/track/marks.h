@@ -2,8 +2,10 @@
 // handler, leaves errno alone, and ignores addresses that are not managed.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "abi/abi.h"
 #include "base/extent.h"
@@ -33,18 +35,37 @@ void prepare_threads();
 Lane* existing_lane(const Tracker& tracker);
 Lane* own_lane(Tracker& tracker);
 
+// Keeps the cursor busy while it lives.
+class Marking {
+ public:
+  Marking() : is_nested_(std::exchange(this_thread.cursor.is_busy, true)) {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+  Marking(const Marking&) = delete;
+  Marking& operator=(const Marking&) = delete;
+  ~Marking() {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    this_thread.cursor.is_busy = is_nested_;
+  }
+
+  // If so, this is a signal handler, and the ring and the cached view belong to what it
+  // interrupted.
+  [[nodiscard]] bool is_nested() const { return is_nested_; }
+
+ private:
+  bool is_nested_;
+};
+
 // address_map::find, but quicker for where the thread last stored.
 inline View view_of(std::uint64_t address) {
-  os::x86::MarkCursor& cursor = this_thread.cursor;
-  if (cursor.is_busy) return address_map::find(address);
-  cursor.is_busy = true;
-  std::atomic_signal_fence(std::memory_order_seq_cst);
-  const bool is_known = cursor.version == address_map::version.load(std::memory_order_acquire) &&
-                        cursor.range.contains(address);
-  const View view = {cursor.range, cursor.offset, this_thread.tracker};
-  std::atomic_signal_fence(std::memory_order_seq_cst);
-  cursor.is_busy = false;
-  return is_known ? view : address_map::find(address);
+  const os::x86::MarkCursor& cursor = this_thread.cursor;
+  if (const Marking marking;
+      !marking.is_nested() &&
+      cursor.version == address_map::version.load(std::memory_order_acquire) &&
+      cursor.range.contains(address)) {
+    return {cursor.range, cursor.offset, this_thread.tracker};
+  }
+  return address_map::find(address);
 }
 
 void mark_in_file(Tracker& tracker, Extent extent);
