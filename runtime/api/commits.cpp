@@ -32,6 +32,21 @@ int not_managed() {
   return misuse("the address is not in a managed mapping; SNAPSHOT_VERBOSE=1 says which are");
 }
 
+[[gnu::noinline]] int commit_range(const Call<int>& call, Extent range) {
+  const region::CommitOptions options = {.is_relaxed = region::settings.is_relaxed,
+                                         .caller = call.caller};
+  const View first = track::view_of(range.start);
+  if (first.tracker != nullptr && range.length <= first.range.end() - range.start) [[likely]] {
+    return result_of(region::commit(first.within(range), options));
+  }
+  if (!is_managed(range)) return call.forward();
+  const Status status = address_map::for_each(range, [&](const View& view) {
+    return view.tracker != nullptr ? region::commit(view, options) : Status::ok();
+  });
+  // The kernel passes over private mappings, syncs the rest, and finds the holes.
+  return status.is_ok() ? call.forward() : result_of(status);
+}
+
 }  // namespace
 
 int msync(const Call<int>& call, void* at, size_t size, int flags) {
@@ -42,19 +57,7 @@ int msync(const Call<int>& call, void* at, size_t size, int flags) {
       (flags & both) == both) {
     return call.forward();
   }
-  const View first = track::view_of(range.start);
-  const auto options = [&] {
-    return region::CommitOptions{.is_relaxed = region::settings.is_relaxed, .caller = call.caller};
-  };
-  if (first.tracker != nullptr && range.length <= first.range.end() - range.start) [[likely]] {
-    return result_of(region::commit(first.within(range), options()));
-  }
-  if (!is_managed(range)) return call.forward();
-  const Status status = address_map::for_each(range, [&](const View& view) {
-    return view.tracker != nullptr ? region::commit(view, options()) : Status::ok();
-  });
-  // The kernel passes over private mappings, syncs the rest, and finds the holes.
-  return status.is_ok() ? call.forward() : result_of(status);
+  return region::commit_quickly(range) ? 0 : commit_range(call, range);
 }
 
 int fsync(const Call<int>& call, int fd) {
@@ -73,6 +76,7 @@ int fsync(const Call<int>& call, int fd) {
 using namespace snapshot;
 
 int snapshot_commit(const void* addr, unsigned flags) {
+  if ((flags & ~SNAPSHOT_RELAXED) == 0 && region::commit_quickly({address_of(addr), 1})) return 0;
   const track::View view = track::view_of(address_of(addr));
   if (view.tracker == nullptr) return api::not_managed();
   if ((flags & ~(SNAPSHOT_RELAXED | SNAPSHOT_THREAD)) != 0) {

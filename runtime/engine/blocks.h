@@ -19,11 +19,17 @@ class Blocks {
 
   Status reserve(Changes changes) { return is_needed_ ? reserve_missing(changes) : Status::ok(); }
 
+  Status reserve(const log::RecordBuilder& record) {
+    return is_needed_ ? reserve_missing(record) : Status::ok();
+  }
+
   // Truncation frees what was set aside.
   void forget() { reserved_.clear(); }
 
  private:
   Status reserve_missing(Changes changes);
+  Status reserve_missing(const log::RecordBuilder& record);
+  Status add_to_run(std::uint64_t offset, Extent& run);
   Status reserve_chunks(Extent chunks);
 
   const os::File& file_;

@@ -7,6 +7,8 @@
 
 #include "base/extent.h"
 #include "log/format.h"
+#include "log/record_builder.h"
+#include "os/x86.h"
 
 namespace snapshot::engine {
 
@@ -19,6 +21,34 @@ struct Change {
 
 // No two overlap.
 using Changes = std::span<const Change>;
+
+// Marks as one thread made them, which may overlap, and lie anywhere.
+struct Marks {
+  const os::x86::MarkRing& ring;
+  std::uint64_t first = 0;
+  std::uint64_t end = 0;
+  Extent window;  // Some of the file, whose bytes are at `bytes`.
+  const std::byte* bytes = nullptr;
+
+  Extent operator[](std::uint64_t at) const {
+    return ring.marks[at % os::x86::MarkRing::size].extent();
+  }
+};
+
+// Starts a record with as many changes as fit, and returns how many.
+template <class Source>  // const std::byte*(const Change&): the bytes to log.
+std::size_t fill(log::RecordBuilder& record, Changes changes, Source source) {
+  log::RecordBuilder::Entries entries(record);
+  std::size_t count = 0;
+  while (count < changes.size() && entries.add(changes[count].target, source(changes[count]))) {
+    ++count;
+  }
+  return count;
+}
+
+inline std::size_t fill_with_new_bytes(log::RecordBuilder& record, Changes changes) {
+  return fill(record, changes, [](const Change& change) { return change.bytes; });
+}
 
 // What the entries for `changes` take in a log.
 inline std::uint64_t size_in_log(Changes changes) {

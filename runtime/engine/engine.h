@@ -43,6 +43,10 @@ class Engine {
   // is the file's from now on; no change lies past it, and resize has been given it.
   virtual Status commit(Changes changes, std::uint64_t length, Ticket& ticket) = 0;
 
+  // A shorter way to a durable commit that leaves the length alone. If this fails it has done
+  // nothing, and commit will say why, if there is more to it than the marks' size or place.
+  virtual bool commit_marks(const Marks& /*marks*/) { return false; }
+
   // Any number of threads may call this at any time. Those that wait together share a barrier.
   virtual Status await(Ticket /*ticket*/) { return Status::ok(); }
 

@@ -1,18 +1,27 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "base/extent.h"
+#include "log/format.h"
 
 namespace snapshot::engine {
 
 struct Limits {
-  // A redo log starts at the first size and doubles up to the second. Then it is checkpointed, so
-  // that is also the most that relaxed commits can be ahead of the device.
+  // The file engine's log starts at the first size and doubles up to the second. Then it is
+  // checkpointed, so that is also the most that relaxed commits can be ahead of the device.
   std::uint64_t first_log = 256 * kib;
   std::uint64_t longest_log = 4 * mib;
   // A commit whose records take more goes to the file from the log, and not from memory.
   std::uint64_t largest_buffered = 2 * mib;
+
+  // The pmem engine's series takes no more records once it is this long.
+  std::uint64_t longest_series = log::longest_record;
+  // It flushes the lines that it has stored to once there are this many. Waiting saves small
+  // commits the wait for their own flushes, and waiting longer would find the pages gone from the
+  // TLB.
+  std::size_t lines_in_flush = 64;
 };
 
 #ifdef SNAPSHOT_PROBES

@@ -39,7 +39,7 @@ struct Word {
   std::uint64_t written;    // The bits that the last entry covered.
   std::uint64_t explained;  // The bytes of `actual` that some value agrees with.
   bool has_held_actual;
-  bool has_mixed_writes;
+  bool may_be_mixed;
 
   void take(std::uint64_t value) {
     latest = value;
@@ -49,17 +49,18 @@ struct Word {
     }
   }
 
-  // An interrupted replay can leave an older entry over part of a newer one, and so a value that
-  // the word never had. Then only its bytes can be checked.
+  // An interrupted replay can leave an older entry over part of a newer one, and the pmem engine
+  // may take several stores to write a word. Either leaves a value that the word never had at a
+  // commit. Then only its bytes can be checked.
   [[nodiscard]] bool is_explained() const {
-    return has_held_actual || (has_mixed_writes && (sampled & ~explained) == 0);
+    return has_held_actual || (may_be_mixed && (sampled & ~explained) == 0);
   }
 };
 
 class Examiner {
  public:
   Examiner(const Plan& plan, const os::File& file) : plan_(plan), file_(file) {
-    if (plan.header.engine == EngineKind::redo) {
+    if (plan.header.engine == EngineKind::file) {
       base_length_ = LengthRule::decode(plan.header.length_rule).value_or(LengthRule{}).number;
     }
   }
@@ -77,6 +78,7 @@ class Examiner {
       word->record = ordinal;
       word->sampled = bits_of(target);
       word->first = sample.word;
+      word->may_be_mixed = plan_.header.engine == EngineKind::pmem;
       TRY(file_.read(key * word_size, mutable_bytes_of(word->actual)));
       word->take(sample.word);
     }
@@ -97,21 +99,20 @@ class Examiner {
       std::uint64_t value = 0;
       std::memcpy(&mutable_bytes_of(value)[part.start % word_size], &bytes[part.start - offset],
                   part.length);
-      word->has_mixed_writes |= word->written != 0 && word->written != bits;
+      word->may_be_mixed |= word->written != 0 && word->written != bits;
       word->written = bits;
       word->take((word->latest & ~bits) | (value & bits));
     }
   }
 
   Status conclude(Evidence& evidence) const {
-    const bool samples_are_old = plan_.header.engine == EngineKind::redo;
     for (const auto& [key, word, next] : words_) {
       const bool holds_sample = ((word.actual ^ word.first) & word.sampled) == 0;
       const bool was_changed = ((word.latest ^ word.first) & word.sampled) != 0;
       if (!holds_sample && !word.is_explained()) {
         evidence.contradicts = true;
       } else if (was_changed || !holds_sample) {
-        (holds_sample == samples_are_old ? evidence.shows_old : evidence.shows_new) = true;
+        (holds_sample == plan_.redoes ? evidence.shows_old : evidence.shows_new) = true;
       }
     }
     for (std::size_t index = 0; index < witness_count; ++index) {

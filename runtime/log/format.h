@@ -9,13 +9,15 @@
 #include <string_view>
 
 #include "base/extent.h"
+#include "base/status.h"
 #include "os/file.h"
 
 namespace snapshot::log {
 
 inline constexpr std::string_view suffix = ".snapshot-log";
 inline constexpr std::uint64_t magic = 0x474f4c5350414e53;  // "SNAPSLOG"
-inline constexpr std::uint32_t format_version = 1;
+inline constexpr std::uint32_t format_version = 2;
+inline constexpr std::uint32_t oldest_format_version = 1;
 
 // What a disk writes whole or not at all.
 inline constexpr std::uint64_t sector_size = 512;
@@ -23,7 +25,7 @@ inline constexpr std::uint64_t sector_size = 512;
 // A Target has 52 bits for an offset.
 inline constexpr std::uint64_t longest_file = (std::uint64_t{1} << 52) - 1;
 
-enum class EngineKind : std::uint32_t { undo = 1, redo = 2 };  // NOLINT(performance-enum-size)
+enum class EngineKind : std::uint32_t { pmem = 1, file = 2 };  // NOLINT(performance-enum-size)
 
 // A number, a tag of two bits, and ten of parity, which a device writes whole or not at all.
 template <class Tag>
@@ -62,16 +64,19 @@ using LengthRule = Guarded<Tail>;
 struct Header {
   std::uint64_t magic = log::magic;
   std::uint32_t version = format_version;
-  EngineKind engine = EngineKind::undo;
+  EngineKind engine = EngineKind::pmem;
   std::uint64_t checksum = 0;
   std::uint64_t salt = 0;
   std::uint64_t first_sequence = 0;
-  std::uint64_t length_rule =
-      0;  // Redo: with the length that the file had before the first record.
+  // File engine: with the length that the file had before the first record.
+  std::uint64_t length_rule = 0;
   os::Birth file;
   os::Birth log;
-  std::array<std::uint32_t, 32> witnesses{};  // Redo: checksums of pages before the first record.
-  std::array<std::byte, 304> unused{};
+  // File engine: checksums of pages before the first record.
+  std::array<std::uint32_t, 32> witnesses{};
+  // Pmem engine: until this os::boot_id ends, no store to the file is lost. 0 if one may be.
+  std::uint64_t boot = 0;
+  std::array<std::byte, 296> unused{};
 
   [[nodiscard]] std::uint64_t expected_checksum() const;
 };
@@ -90,24 +95,31 @@ struct RecordHeader {
   enum Flag : std::uint16_t {
     ends_commit = 1,   // No more records belong to this commit.
     continuation = 2,  // Not the first record of its commit.
-    seal = 4,          // Redo: no commit; it only says what is synced.
-    checks_file = 8,   // Undo: `link` is the checksum of the new bytes.
+    seal = 4,          // File engine: no commit; it only says what is synced.
+    checks_file = 8,   // Pmem engine, version 1: `link` is the checksum of the new bytes.
+    in_series = 16,    // Pmem engine: a redo record. The next begins on the next line.
   };
 
   std::uint64_t checksum = 0;  // Of the rest of the record, seeded with the salt.
   std::uint64_t sequence = 0;
-  std::uint64_t length = 0;  // Redo: the file's, after the commit. Undo: the LengthRule before it.
-  std::uint64_t link = 0;    // Redo: the last sequence synced. Undo: where the next record is.
+  // In a redo record, the file's length after the commit, and for the file engine the last sequence
+  // synced. In an undo record, the LengthRule before the commit, and where the next record is.
+  std::uint64_t length = 0;
+  std::uint64_t link = 0;
   std::uint32_t size = 0;
   std::uint16_t samples = 0;
   std::uint16_t flags = 0;
 
   [[nodiscard]] bool has(Flag flag) const { return (flags & flag) != 0; }
+  // How far on the next record begins.
+  [[nodiscard]] std::uint64_t stride() const {
+    return has(in_series) ? round_up(size, line_size) : size;
+  }
 };
 static_assert(sizeof(RecordHeader) == 40);
 
-// What some bytes of one word hold on the other side of the commit: before it in a redo log, after
-// it in an undo log. Recovery tells by these whether the file is the log's own.
+// What some bytes of one word hold on the other side of the commit: before it in a redo record,
+// after it in an undo record. Recovery tells by these whether the file is the log's own.
 struct Sample {
   std::uint64_t target = 0;
   std::uint64_t word = 0;  // Each byte is where it is in the aligned word.
@@ -120,13 +132,28 @@ constexpr std::size_t entry_size(std::uint64_t length) {
   return word_size + round_up(length, word_size);
 }
 
-// A redo log is the header's page, then records end to end.
+template <class Visitor>  // Status(std::uint64_t offset, Bytes)
+[[gnu::always_inline]] inline Status for_each_entry(Bytes entries, Visitor visit) {
+  for (const std::byte* at = entries.data(); at != entries.data() + entries.size();) {
+    const Extent target = Target::decode(load_word(at));
+    TRY(visit(target.start, Bytes(at + word_size, target.length)));
+    at += entry_size(target.length);
+  }
+  return Status::ok();
+}
+
+// The file engine's log is the header's page, then records end to end.
 inline constexpr std::uint64_t first_redo_record = page_size;
 
-// An undo log has lanes. Each has a status, and two slots that its commits use in turn.
-namespace undo {
+// The pmem engine's log has lanes. Each has a status, and two slots that its commits use in turn.
+namespace lanes {
 
-enum class Phase : std::uint8_t { unused, applying, finished };
+enum class Phase : std::uint8_t {
+  unused,
+  applying,  // The commit's records are durable.
+  finished,  // So are its bytes in the file: it is retired.
+  stored,    // They are all in the file, but perhaps only in the processor's cache.
+};
 using LaneStatus = Guarded<Phase>;  // With the sequence of a commit's first record.
 
 inline constexpr unsigned most_lanes = 64;
@@ -137,5 +164,5 @@ constexpr std::uint64_t slot_at(unsigned lane, unsigned side) {
   return (2 * page_size) + (((2 * std::uint64_t{lane}) + side) * longest_record);
 }
 
-}  // namespace undo
+}  // namespace lanes
 }  // namespace snapshot::log

@@ -38,13 +38,13 @@ Status read_header(const os::File& log, Plan& plan) {
     if (!is_unused) plan.problem = damage("has records but no header");
   } else if (header.magic != magic) {
     plan.problem = damage("is not a log of Snapshot's, or its header is damaged");
-  } else if (header.version != format_version) {
+  } else if (header.version < oldest_format_version || header.version > format_version) {
     plan.problem = Status::refused(
         ENOTSUP, Subject::log,
         "has format version %u, which this release does not know; use the release that wrote it",
         header.version);
   } else if (header.checksum != header.expected_checksum() ||
-             (header.engine != EngineKind::undo && header.engine != EngineKind::redo)) {
+             (header.engine != EngineKind::pmem && header.engine != EngineKind::file)) {
     plan.problem = damage("has a damaged header");
   }
   return Status::ok();
@@ -79,6 +79,8 @@ Status judge(RecordReader& reader, const os::File& log, const os::File& file, co
   }
   bool is_another = false;
   TRY(was_replaced(log, file, plan.header, is_another));
+  evidence.contradicts |= survey.was_overwritten;
+  is_another |= survey.was_overwritten && survey.was_whole;
   bool is_half_made = survey.tail == Tail::fresh;
   if (is_half_made && plan.commits == 0) {
     TRY(holds_only_zeros(file, {0, plan.old_length}, UINT64_MAX, is_half_made));
@@ -123,8 +125,8 @@ Status make_plan(const os::File& log, const os::File& file, Plan& plan) {
 
   RecordReader reader(log, plan.log_length, plan.header.salt);
   Survey survey;
-  TRY(plan.header.engine == EngineKind::redo ? survey_redo(reader, plan, survey)
-                                             : survey_undo(reader, log, file, plan, survey));
+  TRY(plan.header.engine == EngineKind::file ? survey_file(reader, plan, survey)
+                                             : survey_pmem(reader, log, file, plan, survey));
   return plan.problem.is_ok() ? judge(reader, log, file, survey, plan) : Status::ok();
 }
 

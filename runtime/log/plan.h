@@ -20,7 +20,7 @@ enum class Verdict : std::uint8_t {
   clean,       // The file is whole, and the log has nothing for it.
   repairable,  // The log makes the file whole.
   half_made,   // The file's creator only sized it. Recovery removes it.
-  replaced,    // The log's own file is gone. Whatever has its name now is another.
+  replaced,    // The log's own file is gone. Whatever has its name or place now is another.
   mismatched,  // The file does not hold what the log expects: it was overwritten.
   damaged,     // The log cannot be read, or cannot be trusted.
 };
@@ -34,13 +34,14 @@ struct Plan {
   std::uint64_t log_length = 0;
 
   // These say what would be done if the file were the log's own.
-  std::uint64_t commits = 0;  // To redo, or to undo.
-  std::uint64_t bytes = 0;    // In their entries.
+  bool redoes = false;  // The commits, or else it undoes them.
+  std::uint64_t commits = 0;
+  std::uint64_t bytes = 0;  // In their entries.
   std::uint64_t old_length = 0;
   std::uint64_t length = 0;
 
   // The records to write to the file.
-  std::array<Extent, undo::most_lanes + 1> run_storage{};
+  std::array<Extent, lanes::most_lanes + 1> run_storage{};
   std::size_t run_count = 0;
 
   [[nodiscard]] std::span<const Extent> runs() const { return {run_storage.data(), run_count}; }

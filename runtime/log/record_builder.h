@@ -22,42 +22,65 @@ class RecordBuilder {
   // Leaves the buffer alone, so that only the pages that records reach take memory.
   RecordBuilder() {}  // NOLINT(modernize-use-equals-default)
 
-  // Starts a record with an entry for the `target` of as many items as fit, and returns how many.
-  template <class Item, class Copier>  // void(const Item&, std::byte* where its bytes go)
-  [[gnu::always_inline]] std::size_t fill(std::span<const Item> items, Copier copy) {
-    std::size_t size = sizeof(RecordHeader);
-    std::size_t count = 0;
-    for (; count < items.size(); ++count) {
-      const Item item = items[count];
-      const std::size_t end = size + entry_size(item.target.length);
-      if (end > sizeof(RecordHeader) + room) break;
-      const std::uint64_t target = Target::encode(item.target);
-      std::memcpy(&buffer_[size], &target, sizeof target);
-      if (item.target.length % word_size != 0) std::memset(&buffer_[end - word_size], 0, word_size);
-      copy(item, &buffer_[size + word_size]);
-      size = end;
+  // Starts a record, and adds entries to it while it lives.
+  class Entries {
+   public:
+    explicit Entries(RecordBuilder& record)
+        : record_(record), next_(&record.buffer_[sizeof(RecordHeader)]), end_(next_ + room) {}
+    Entries(const Entries&) = delete;
+    Entries& operator=(const Entries&) = delete;
+    ~Entries() {
+      record_.size_ = next_ - record_.buffer_.data();
+      record_.samples_ = 0;
     }
-    size_ = size;
-    samples_ = 0;
-    return count;
+
+    // False if there is no room.
+    [[gnu::always_inline]] bool add(Extent target, const std::byte* bytes) {
+      const std::size_t size = entry_size(target.length);
+      if (size > static_cast<std::size_t>(end_ - next_)) return false;
+      const std::uint64_t word = Target::encode(target);
+      std::memcpy(next_, &word, sizeof word);
+      if (target.length % word_size != 0) std::memset(next_ + size - word_size, 0, word_size);
+      os::x86::copy_unseen(next_ + word_size, bytes, target.length);
+      next_ += size;
+      return true;
+    }
+
+   private:
+    RecordBuilder& record_;
+    std::byte* next_;
+    const std::byte* end_;
+  };
+
+  [[nodiscard]] Bytes entries() const {
+    return Bytes(buffer_).first(size_ - (samples_ * sizeof(Sample))).subspan(sizeof(RecordHeader));
+  }
+
+  // The most that it can come to.
+  [[nodiscard]] std::size_t size_with_samples() const {
+    return size_ + (most_samples * sizeof(Sample));
   }
 
   // Samples come after all entries.
   void add_sample(Extent target, const std::byte* bytes) {
     std::uint64_t word = 0;
     os::x86::copy_unseen(&mutable_bytes_of(word)[target.start % word_size], bytes, target.length);
-    append(Sample{Target::encode(target), word});
+    put(size_ + offsetof(Sample, target), Target::encode(target));
+    put(size_ + offsetof(Sample, word), word);
+    size_ += sizeof(Sample);
     ++samples_;
   }
 
   // Fills in the header's size, samples and checksum.
   Bytes finish(RecordHeader header, std::uint64_t salt) {
-    header.size = static_cast<std::uint32_t>(size_);
-    header.samples = samples_;
-    std::memcpy(buffer_.data(), &header, sizeof header);
+    // By whole words: a load that needs several stores must wait until they are in the cache.
+    put(offsetof(RecordHeader, sequence), header.sequence);
+    put(offsetof(RecordHeader, length), header.length);
+    put(offsetof(RecordHeader, link), header.link);
+    put(offsetof(RecordHeader, size),
+        size_ | (std::uint64_t{samples_} << 32) | (std::uint64_t{header.flags} << 48));
     const Bytes record = Bytes(buffer_).first(size_);
-    header.checksum = checksum(record.subspan(sizeof header.checksum), salt);
-    std::memcpy(buffer_.data(), &header.checksum, sizeof header.checksum);
+    put(offsetof(RecordHeader, checksum), checksum(record.subspan(word_size), salt));
     return record;
   }
 
@@ -65,11 +88,7 @@ class RecordBuilder {
   [[nodiscard]] Bytes lines() const { return Bytes(buffer_).first(round_up(size_, line_size)); }
 
  private:
-  template <class T>
-  void append(const T& value) {
-    std::memcpy(&buffer_[size_], &value, sizeof value);
-    size_ += sizeof value;
-  }
+  void put(std::size_t at, std::uint64_t word) { std::memcpy(&buffer_[at], &word, sizeof word); }
 
   std::size_t size_ = sizeof(RecordHeader);
   std::uint16_t samples_ = 0;

@@ -70,7 +70,7 @@ Status RecordReader::read(std::uint64_t position, Record& record, bool& is_valid
 
 Status RecordReader::for_each(Extent run, Visitor visit) {
   Record record;
-  for (; !run.empty(); run = run.from(run.start + record.header.size)) {
+  for (; !run.empty(); run = run.from(run.start + record.header.stride())) {
     bool is_valid = false;
     TRY(read(run.start, record, is_valid));
     if (!is_valid) return Status::refused(EIO, Subject::log, "changed while it was being read");

@@ -33,12 +33,7 @@ struct Record {
 
   template <class Visitor>  // Status(std::uint64_t offset, Bytes)
   Status for_each_entry(Visitor visit) const {
-    for (Bytes rest = entries; !rest.empty();) {
-      const Extent target = Target::decode(load_word(rest.data()));
-      TRY(visit(target.start, rest.subspan(word_size, target.length)));
-      rest = rest.subspan(entry_size(target.length));
-    }
-    return Status::ok();
+    return log::for_each_entry(entries, visit);
   }
 
   [[nodiscard]] Sample sample(std::size_t index) const {

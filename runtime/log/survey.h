@@ -18,11 +18,13 @@ struct Survey {
   std::uint64_t shortest = 0;  // The file has been no shorter than this since the records began.
   std::uint64_t zeros_from = longest_file;  // Nothing was ever written at or past this.
   std::uint64_t longest = longest_file;
-  bool is_cut_short = false;  // The log ends where no writer leaves its end.
+  bool is_cut_short = false;     // The log ends where no writer leaves its end.
+  bool was_overwritten = false;  // The file lacks bytes that it is known to have held.
+  bool was_whole = false;        // It is known to have needed no repair.
 };
 
-Status survey_redo(RecordReader& reader, Plan& plan, Survey& survey);
-Status survey_undo(RecordReader& reader, const os::File& log, const os::File& file, Plan& plan,
+Status survey_file(RecordReader& reader, Plan& plan, Survey& survey);
+Status survey_pmem(RecordReader& reader, const os::File& log, const os::File& file, Plan& plan,
                    Survey& survey);
 
 inline Status damage(const char* reason, std::uint64_t number = 0) {

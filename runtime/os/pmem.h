@@ -34,6 +34,7 @@ class Pmem {
   // Forgets the mapping, in a fork child, which does not have it.
   void abandon() { range_ = {}; }
 
+  [[nodiscard]] Medium medium() const { return medium_; }
   [[nodiscard]] const std::byte* at(std::uint64_t offset) const { return target(offset); }
 
   // These are durable after this thread's next barrier, and change no other byte.
@@ -57,10 +58,25 @@ class Pmem {
     probe::stored(target(offset), bytes.size(), true);
   }
 
-  // Costs nothing and survives a kill, but no barrier makes it durable.
+  // These bytes, all in one page, survive a kill. They survive a power cut only after a flush of
+  // their lines, by any thread, and then that thread's barrier.
+  [[gnu::always_inline]] void store(std::uint64_t offset, Bytes bytes) const {
+    // A fault on a read maps the pages round this one too, which one on a write does not.
+    (void)*static_cast<const volatile std::byte*>(target(offset));
+    x86::copy_unseen(target(offset), bytes.data(), bytes.size());
+    probe::stored(target(offset), bytes.size(), false);
+  }
+
+  // The same, for a word that is never flushed.
   void write_hint(std::uint64_t offset, std::uint64_t word) const {
     *reinterpret_cast<volatile std::uint64_t*>(target(offset)) = word;
     probe::stored(target(offset), word_size, false);
+  }
+
+  void flush(std::uint64_t offset) const {
+    const std::byte* line = target(round_down(offset, line_size));
+    has_write_back_ ? x86::write_back(line) : flush_line(line);
+    probe::stored(line, line_size, true);
   }
 
   Status barrier(std::source_location where = std::source_location::current()) const {

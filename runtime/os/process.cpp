@@ -18,6 +18,7 @@
 #include <cstring>
 #include <ctime>
 
+#include "base/checksum.h"
 #include "base/path.h"
 #include "base/vector.h"
 #include "os/file.h"
@@ -85,6 +86,16 @@ std::uint64_t random_number() {
   timespec now{};
   x86::system_call(SYS_clock_gettime, {CLOCK_REALTIME, as_argument(&now)});
   return (now.tv_sec * std::uint64_t{1'000'000'000}) + now.tv_nsec;
+}
+
+std::uint64_t boot_id() {
+  std::uint64_t id = 0;
+  // Without /proc it stays 0.
+  best_effort(for_each_line("/proc/sys/kernel/random/boot_id", [&](const char* line) {
+    id = checksum(std::as_bytes(std::span(line, std::strlen(line))), 0);
+    return Status::ok();
+  }));
+  return id;
 }
 
 void sleep(unsigned milliseconds) {

@@ -13,6 +13,8 @@ namespace snapshot::os {
 int process_id();
 unsigned effective_user();
 std::uint64_t random_number();
+// Names this run of the kernel, or is 0.
+std::uint64_t boot_id();
 void sleep(unsigned milliseconds);
 void print_error(std::string_view text);
 [[noreturn]] void exit_at_once(int status);

@@ -42,6 +42,7 @@ inline void write_back(const std::byte* line) { asm volatile("clwb %0" : : "m"(*
 
 // Non-temporal stores go past the caches. `to` is aligned to what is stored.
 inline void stream_line(std::byte* to, const std::byte* from) {
+#pragma GCC unroll 4
   for (std::size_t at = 0; at < line_size; at += sizeof(__m128i)) {
     _mm_stream_si128(reinterpret_cast<__m128i*>(to + at),
                      _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + at)));
@@ -115,6 +116,8 @@ struct MarkRing {
   struct Mark {
     std::uint64_t offset;
     std::uint64_t length;
+
+    [[nodiscard]] Extent extent() const { return {offset, length}; }
   };
 
   // Leaves the marks alone, so that only the pages that they reach take memory.

@@ -20,7 +20,7 @@ Status Region::commit(CommitOptions options, engine::Ticket& ticket) {
   if (options.is_thread_only) return commit_thread(options, ticket);
   TRY(gather(Search::as_tracked));
   TRY(commit_dirty(options, ticket));
-  if (pages_touched_ * page_size > memory_budget_ || copy_.parked_count() > most_parked_) {
+  if (has_pages_to_spare()) {
     best_effort(give_pages_back());  // The commit stands, and a failed engine will say so again.
   }
   return Status::ok();

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "engine/redo_engine.h"
-#include "engine/undo_engine.h"
+#include "engine/file_engine.h"
+#include "engine/pmem_engine.h"
 #include "os/pmem.h"
 #include "os/process.h"
 #include "region/report.h"
@@ -49,6 +49,8 @@ Status Region::start(int fd, const Path& path, bool is_instrumented, bool is_new
   if (!is_instrumented) track_pages();
   best_effort(page_watcher->open());  // Without it, scans compare every page.
   announce();
+  may_commit_rings_ =
+      !is_observed_ && tracking_ != Tracking::pages && tracking_ != Tracking::verify;
   return Status::ok();
 }
 
@@ -57,9 +59,9 @@ Status Region::start_engine(bool is_new) {
   is_in_memory_ = medium == os::Medium::memory;
   if (settings.media == Media::automatic ? medium != os::Medium::disk
                                          : settings.media == Media::pmem) {
-    engine_ = make<engine::UndoEngine>(storage_.file(), storage_.log(), medium);
+    engine_ = make<engine::PmemEngine>(storage_.file(), storage_.log(), medium);
   } else {
-    engine_ = make<engine::RedoEngine>(storage_.file(), storage_.log());
+    engine_ = make<engine::FileEngine>(storage_.file(), storage_.log());
   }
   return engine_ ? engine_->start(is_new) : out_of_memory;
 }
@@ -67,7 +69,7 @@ Status Region::start_engine(bool is_new) {
 void Region::announce() {
   if (settings.is_verbose) {
     say("%s: managed by the %s engine, with %s tracking", storage_.path().c_str(),
-        engine_->kind() == log::EngineKind::undo ? "pmem" : "file", name_of(tracking_));
+        engine_->kind() == log::EngineKind::pmem ? "pmem" : "file", name_of(tracking_));
   }
   is_observed_ = !settings.observer.empty() && notify(os::Event::Kind::managed, nullptr);
 }
@@ -79,7 +81,7 @@ bool Region::notify(os::Event::Kind kind, const void* caller) const {
 void Region::track_pages() {
   if (tracking_ == Tracking::compiler) return;  // The user said so.
   tracking_ = Tracking::pages;
-  tracker_.heeds_escapes = false;
+  tracker_.heeds_escapes = may_commit_rings_ = false;
 }
 
 Status Region::end(Ending ending, const void* caller) {
@@ -137,6 +139,7 @@ Status Region::make_complete() {
 
 void Region::become_inherited() {
   if (is_inherited()) return;
+  may_commit_rings_ = false;
   engine_->abandon();
   engine_.reset();
   storage_.close_log();

@@ -13,6 +13,7 @@
 #include "base/vector.h"
 #include "engine/engine.h"
 #include "os/observer.h"
+#include "region/first_touches.h"
 #include "region/settings.h"
 #include "region/storage.h"
 #include "region/working_copy.h"
@@ -72,6 +73,12 @@ class Region {
   // Needs only the lane's lock. It leaves a commit that is too large for commit().
   Status commit_in_lane(track::Lane& lane, bool& is_done);
 
+  // quick_commit.cpp
+
+  // Commits the marks in the calling thread's ring, if they are all that there is, and all in
+  // `view`.
+  bool commit_ring(track::Lane& lane, const track::View& view);
+
   // contents.cpp
 
   [[nodiscard]] std::uint64_t length() const { return length_; }
@@ -112,6 +119,9 @@ class Region {
   Status note_unmarked();
   Status weigh_unmarked();
   Status report_unmarked();
+  [[nodiscard]] bool has_pages_to_spare() const {
+    return pages_touched_ * page_size > memory_budget_ || copy_.parked_count() > most_parked_;
+  }
   Status give_pages_back();
   Status drop_unchanged(const Span& span, Extent extent);
 
@@ -126,6 +136,7 @@ class Region {
   Tracking tracking_ = Tracking::automatic;
   bool is_in_memory_ = false;
   bool is_observed_ = false;
+  bool may_commit_rings_ = false;
 
   track::DirtySet dirty_;      // Empty, unless a commit failed.
   track::DirtySet differing_;  // What a page scan found, on its way there.
@@ -137,6 +148,7 @@ class Region {
   track::HeldMutexes mutexes_;
   ChangeList changes_;
   Vector<std::byte> scratch_;
+  FirstTouches touches_;
 
   // When to look for pages to give back.
   std::uint64_t memory_budget_ = 0;

@@ -138,7 +138,7 @@ Status Structure::begin_region(int fd, os::FileId id, const Path& path, bool is_
   TRY(region->start(fd, path, is_instrumented, is_new));
 
   const Held held(*slot);
-  slot->commits_sleep = region->engine().kind() == log::EngineKind::redo;
+  slot->commits_sleep = region->engine().kind() == log::EngineKind::file;
   slot->region = std::move(region);
   slot->set_id(id);
   if (inherited != nullptr) inherited->set_id({});

@@ -144,6 +144,9 @@ bool has_lost_changes();
 // Commits the file that `view` shows, and reports a failure.
 Status commit(const track::View& view, CommitOptions options);
 
+// Tries a durable commit of the file that all of `range` shows. If it fails, it has done nothing.
+bool commit_quickly(Extent range);
+
 // Takes the structure and every slot, and waits until all is still. Signals must be blocked.
 void lock_all();
 void unlock_all();

@@ -50,8 +50,9 @@ class Lane {
   // Any thread may ask. If so, all that was marked before has been taken out.
   [[nodiscard]] bool is_empty() const {
     return ring.tail.load(std::memory_order_acquire) == ring.head.load(std::memory_order_acquire) &&
-           !has_folded_.load(std::memory_order_acquire);
+           !has_folded();
   }
+  [[nodiscard]] bool has_folded() const { return has_folded_.load(std::memory_order_acquire); }
 
   // These need the lock.
   Status fold();  // Empties the ring into folded().
@@ -88,7 +89,7 @@ class Lane {
 inline Status Lane::drain(DirtySet& set) {
   const std::uint64_t head = ring.head.load(std::memory_order_acquire);
   for (std::uint64_t at = ring.tail.load(std::memory_order_relaxed); at != head; ++at) {
-    TRY(set.add({ring.marks[at % ring_size].offset, ring.marks[at % ring_size].length}));
+    TRY(set.add(ring.marks[at % ring_size].extent()));
   }
   ring.tail.store(head, std::memory_order_release);
   return Status::ok();

@@ -41,7 +41,7 @@ bool fold_with(Lane& lane, Extent extent) {
 
 void aim_cursor(std::uint64_t version, const View& view, Lane* lane) {
   const std::byte* old = lane != nullptr ? lane->tracker.old_bytes() : nullptr;
-  this_thread.tracker = view.tracker;
+  this_thread.lane = lane;
   this_thread.cursor = {
       .version = version,
       .range = view.range,

@@ -17,7 +17,7 @@ namespace snapshot::track {
 
 struct ThreadState {
   os::x86::MarkCursor cursor;
-  Tracker* tracker = nullptr;  // The cursor's.
+  Lane* lane = nullptr;  // The cursor's.
   // Set while the thread may hold one of the runtime's locks, so that its handlers wait for none.
   bool is_inside = false;
 
@@ -63,7 +63,8 @@ inline View view_of(std::uint64_t address) {
       !marking.is_nested() &&
       cursor.version == address_map::version.load(std::memory_order_acquire) &&
       cursor.range.contains(address)) {
-    return {cursor.range, cursor.offset, this_thread.tracker};
+    const Lane* lane = this_thread.lane;
+    return {cursor.range, cursor.offset, lane != nullptr ? &lane->tracker : nullptr};
   }
   return address_map::find(address);
 }

@@ -33,6 +33,17 @@ class Tracker {
   unsigned take_doubts();
   // Moves every mark made before the call to `set`.
   Status collect(DirtySet& set);
+  // Whether every mark made before the call is in the ring of `own`, and no write lacks one. It
+  // needs that lane's lock.
+  [[nodiscard]] bool has_all_in_ring(const Lane& own) const {
+    // In the order that a commit takes them in, for the same reasons.
+    for (const Lane* lane = first(); lane != nullptr; lane = lane->next_of_file) {
+      if (lane->announced.load(std::memory_order_acquire) != 0) return false;
+      if ((lane == &own ? own.has_folded() : !lane->is_empty()) || lane->doubts() != 0)
+        return false;
+    }
+    return true;
+  }
   // Waits for whoever holds a lane's lock now.
   void wait_for_lanes();
   // Forgets everything about the file.

@@ -42,6 +42,8 @@ void lower_limits(Random& random) {
   engine::limits.first_log = 2 * page_size;
   engine::limits.longest_log = random.between(2, 6) * page_size;
   engine::limits.largest_buffered = random.between(1, 3) * page_size;
+  engine::limits.longest_series = random.between(1, 8) * 512;
+  engine::limits.lines_in_flush = random.between(1, 16);
 }
 
 }  // namespace
@@ -50,6 +52,7 @@ void lower_limits(Random& random) {
 struct Explorer::Life {
   const State* origin = nullptr;
   unsigned ordinal = 1;
+  unsigned boot = 1;
   Trace trace{};
   Model model{};
 };
@@ -63,6 +66,7 @@ struct Explorer::State {
   const Image& image;
 
   [[nodiscard]] Crash crash() const { return landing != nullptr ? Crash::power_cut : Crash::kill; }
+  [[nodiscard]] unsigned next_boot() const { return life.boot + (landing != nullptr ? 1 : 0); }
   [[nodiscard]] std::string story() const;
 };
 
@@ -100,7 +104,7 @@ void Explorer::run(const Scenario& scenario, std::uint64_t seed) {
 void Explorer::live(Life& life, const Device& device,
                     const std::function<void(const Process&)>& body) {
   {
-    Recorder recorder(folder_, hardware_, random_, &life.trace);
+    Recorder recorder(folder_, hardware_, life.boot, random_, &life.trace);
     body({recorder, life.model, random_});
   }
   const std::uint64_t real_end = folder_.image().hash();
@@ -141,11 +145,11 @@ void Explorer::cut_power(const Life& life, Point point, const Device& device) {
 }
 
 void Explorer::check(const State& state) {
-  const Outcome*& outcome = outcome_by_image_[state.image.hash()];
+  const Outcome*& outcome = outcome_by_image_[state.image.hash() + state.next_boot()];
   const bool is_new = outcome == nullptr;
   if (is_new) {
     folder_.restore(state.image);
-    Recorder recorder(folder_, hardware_, random_, nullptr);
+    Recorder recorder(folder_, hardware_, state.next_boot(), random_, nullptr);
     outcome = &*outcomes_.insert(recover(state, recorder)).first;
     ++tally_.states;
     tally_.states_after_recovery += state.life.origin != nullptr ? 1 : 0;
@@ -190,7 +194,7 @@ Outcome Explorer::recover(const State& state, Recorder& recorder) {
 
 void Explorer::go_on_from(const State& state, const Device& device) {
   folder_.restore(state.image);
-  Life life = {.origin = &state, .ordinal = state.life.ordinal + 1};
+  Life life = {.origin = &state, .ordinal = state.life.ordinal + 1, .boot = state.next_boot()};
   life.model.inherit([&](const Outcome& outcome, Crash crash) {
     return state.life.model.judge(outcome, state.point, std::max(crash, state.crash()));
   });

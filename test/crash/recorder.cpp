@@ -45,9 +45,10 @@ std::string take_site() {
 
 }  // namespace
 
-Recorder::Recorder(Folder& folder, Hardware hardware, Random& random, Trace* trace)
+Recorder::Recorder(Folder& folder, Hardware hardware, unsigned boot, Random& random, Trace* trace)
     : folder_(folder),
       hardware_(hardware),
+      boot_(boot),
       random_(random),
       trace_(trace),
       previous_(std::exchange(newest, this)) {
@@ -178,6 +179,13 @@ void Recorder::note_call(long number, const Arguments& arguments, long result) {
   offer_turn();
 }
 
+long Recorder::open_boot_id() const {
+  const std::string line = std::to_string(boot_) + "\n";
+  const long fd = must(memfd_create("boot_id", 0), "memfd_create");
+  must(pwrite(static_cast<int>(fd), line.data(), line.size(), 0), "pwrite");
+  return fd;
+}
+
 // tmpfs passes for ext4, with DAX on persistent memory, and a file's number for its birth.
 long Recorder::call_disguised(long number, Arguments arguments) {
   if (number == SYS_mmap && (arguments[3] & MAP_SYNC) != 0 && hardware_ == Hardware::pmem) {
@@ -206,6 +214,10 @@ long Recorder::system_call(long number, Arguments arguments) {
   if (number == SYS_getrandom) {
     random_.bytes(arguments[1]).copy(as_pointer<char>(arguments[0]), arguments[1]);
     return arguments[1];
+  }
+  if (number == SYS_openat &&
+      std::string_view(as_pointer<char>(arguments[1])).ends_with("/boot_id")) {
+    return open_boot_id();
   }
   const long result = call_disguised(number, arguments);
   if (result >= 0 && trace_ != nullptr) note_call(number, arguments, result);

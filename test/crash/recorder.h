@@ -21,8 +21,8 @@ namespace snapshot::crash {
 // One for each simulated process. The probes go to the newest.
 class Recorder {
  public:
-  // Without a trace, it notes only messages.
-  Recorder(Folder& folder, Hardware hardware, Random& random, Trace* trace);
+  // `boot` differs after each power cut. Without a trace, it notes only messages.
+  Recorder(Folder& folder, Hardware hardware, unsigned boot, Random& random, Trace* trace);
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
   ~Recorder();
@@ -52,6 +52,7 @@ class Recorder {
     std::uint64_t offset;
   };
 
+  [[nodiscard]] long open_boot_id() const;
   long call_disguised(long number, os::probe::Arguments arguments);
   void note_call(long number, const os::probe::Arguments& arguments, long result);
   void note_sync(Event::Kind kind, int fd);
@@ -62,6 +63,7 @@ class Recorder {
 
   Folder& folder_;
   Hardware hardware_;
+  unsigned boot_;
   Random& random_;
   Trace* trace_;
   Recorder* previous_;

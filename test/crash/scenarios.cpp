@@ -141,7 +141,7 @@ void log_reuse(Program& program) {
   program.close();
 }
 
-// More than one record holds, and more than a redo log buffers.
+// More than one record holds, and more than the file engine buffers.
 void large_commits(Program& program) {
   program.open_existing();
   commit_updates(program, 1, SNAPSHOT_RELAXED);

@@ -31,9 +31,9 @@ class Setup:
 
 
 SETUPS = {
-    "undo": Setup("pmem", share=4),
-    "redo": Setup("disk", share=4),
-    "undo_on_disk": Setup("disk", {"SNAPSHOT_MEDIA": "pmem"}),
+    "pmem": Setup("pmem", share=4),
+    "file": Setup("disk", share=4),
+    "pmem_on_disk": Setup("disk", {"SNAPSHOT_MEDIA": "pmem"}),
 }
 
 

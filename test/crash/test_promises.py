@@ -7,7 +7,7 @@ from simulator import SETUPS, first_round
 
 from support.build import SOURCE
 
-ENGINES = ["redo", "undo"]
+ENGINES = ["file", "pmem"]
 RUNTIME = SOURCE / "runtime"
 # The functions of runtime/os/ that take a source location.
 BARRIER = re.compile(r"(\.|->)(sync|sync_data|sync_all|barrier)\(\)")
@@ -23,24 +23,24 @@ def test_every_scenario_keeps_the_promises(name):
     assert tally["sampled_points"] > 100
 
 
-def test_the_undo_log_keeps_them_on_a_disk():
+def test_the_pmem_engine_keeps_them_on_a_disk():
     scenarios = ["updates", "creation", "shrinking_and_growth", "large_commits", "mixed_threads"]
-    assert SETUPS["undo_on_disk"].tally("--scenario", *scenarios)["states"] > 500
+    assert SETUPS["pmem_on_disk"].tally("--scenario", *scenarios)["states"] > 500
 
 
 def test_a_seed_repeats_a_run_with_threads():
-    first, second = (SETUPS["redo"].tally("--scenario", "group_commits") for _ in range(2))
+    first, second = (SETUPS["file"].tally("--scenario", "group_commits") for _ in range(2))
     assert first == second
 
 
 @pytest.mark.parametrize(
     ("name", "scenario", "complaint"),
     [
-        ("redo", "writes_in_place", "torn"),
-        ("undo", "writes_in_place", "torn"),
-        ("redo", "misses_a_mark", "torn"),
-        ("undo", "misses_a_mark", "torn"),
-        ("redo", "takes_relaxed_for_durable", "lost"),
+        ("file", "writes_in_place", "torn"),
+        ("pmem", "writes_in_place", "torn"),
+        ("file", "misses_a_mark", "torn"),
+        ("pmem", "misses_a_mark", "torn"),
+        ("file", "takes_relaxed_for_durable", "lost"),
     ],
 )
 def test_a_wrong_writer_is_caught(name, scenario, complaint):

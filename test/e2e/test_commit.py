@@ -114,5 +114,7 @@ def test_a_relaxed_commit_makes_no_flush_of_its_own(disk_folder, start):
     assert calls.count("rt_sigprocmask") < 50
 
 
-def test_the_undo_log_on_a_disk_flushes_at_both_barriers(disk_folder, start):
-    assert flushes(system_calls_of_commits(start, disk_folder, 100, SNAPSHOT_MEDIA="pmem")) >= 200
+def test_the_pmem_engine_on_a_disk_flushes_at_each_barrier(disk_folder, start):
+    calls = system_calls_of_commits(start, disk_folder, 2000, SNAPSHOT_MEDIA="pmem")
+    ends_of_series = range(1, 10)
+    assert flushes(calls) - 2000 in ends_of_series

@@ -121,5 +121,5 @@ def test_a_flipped_bit_in_a_redo_log_loses_at_most_the_last_commit(only_logged):
     flip_bits(only_logged, [state(COMMITS - 1), state(COMMITS)])
 
 
-def test_a_flipped_bit_in_an_undo_log_harms_no_finished_commit(pmem_folder, puppet):
+def test_a_flipped_bit_in_a_pmem_log_harms_no_finished_commit(pmem_folder, puppet):
     flip_bits(crash_after_commits(puppet, new_file(pmem_folder / "data")), [state(COMMITS)])

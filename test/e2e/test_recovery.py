@@ -113,7 +113,8 @@ def test_a_backup_copied_over_the_file_is_not_mixed_with_the_log(crashed, puppet
     crashed.write_bytes(backup)
     before = contents_of(crashed.parent)
     try:
-        assert puppet.read_file(crashed) == backup  # The log may have had nothing to apply.
+        assert puppet.read_file(crashed) == backup
+        assert all("earlier file" in line for line in puppet.messages())
     except OSError:
         puppet.said(log_of(crashed).name)
         recover(crashed, status=1)

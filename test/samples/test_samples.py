@@ -5,6 +5,10 @@ are never made anew: a new format version adds its own.
 
 redo-1: three commits that never reached the file. One has two records, and one made it longer.
 undo-1: a commit of two records that made the file longer, killed just before it was retired.
+undo-1-torn: a small commit, of which only half reached the file.
+undo-1-whole: a small commit that reached the file, though its status did not; then growth.
+file-2: three commits that never reached the file. One has two records, and one made it longer.
+pmem-2: a series in each slot, then growth that was not committed. The file lacks the later series.
 """
 
 import tarfile
@@ -15,7 +19,9 @@ import pytest
 from support.process import log_of, recover
 
 
-@pytest.mark.parametrize("name", ["redo-1", "undo-1"])
+@pytest.mark.parametrize(
+    "name", ["redo-1", "undo-1", "undo-1-torn", "undo-1-whole", "file-2", "pmem-2"]
+)
 def test_a_sample_recovers_to_its_last_commit(name, tmp_path):
     with tarfile.open(Path(__file__).with_name(f"{name}.tar.xz")) as archive:
         for member in archive:

@@ -15,6 +15,7 @@
 #include "base/heap.h"
 #include "log/evidence.h"
 #include "log/recovery.h"
+#include "os/process.h"
 #include "probes.h"
 #include "scratch.h"
 
@@ -63,14 +64,15 @@ class Forger {
 
   // `header` has the births and the witnesses of the real files.
   std::string forge_log(log::Header header) {
-    const bool is_redo = input_.ConsumeBool();
-    header.engine = is_redo ? log::EngineKind::redo : log::EngineKind::undo;
+    const bool is_file_engine = input_.ConsumeBool();
+    header.engine = is_file_engine ? log::EngineKind::file : log::EngineKind::pmem;
     header.first_sequence = sequence_ = usually(1000);
     header.length_rule = length_rule();
     header.file.inode = usually(header.file.inode);
+    header.boot = input_.ConsumeBool() ? os::boot_id() : 0;
     header.checksum = header.expected_checksum();
     put(0, header);
-    is_redo ? forge_redo() : forge_undo();
+    is_file_engine ? forge_records() : forge_lanes();
 
     log_.resize(usually(log_.size() + 64) % (2 * log_.size() + 64));
     while (!log_.empty() && is_rare()) log_[below(log_.size())] = input_.ConsumeIntegral<char>();
@@ -127,7 +129,7 @@ class Forger {
         .link = usually(link),
         .size = static_cast<std::uint32_t>(usually(sizeof header + body.size())),
         .samples = static_cast<std::uint16_t>(usually(samples)),
-        .flags = static_cast<std::uint16_t>(RecordHeader::ends_commit ^ below(16))};
+        .flags = static_cast<std::uint16_t>(RecordHeader::ends_commit ^ below(32))};
     put(position, header);
     put(position + sizeof header, std::string_view(body));
 
@@ -139,24 +141,27 @@ class Forger {
     return position + sizeof header + body.size();
   }
 
-  void forge_redo() {
+  void forge_records() {
     std::uint64_t position = log::first_redo_record;
     for (std::uint64_t records = below(8); records > 0; --records) {
       position = put_record(position, length(), sequence_ - 1 - below(3));
     }
   }
 
-  void forge_undo() {
-    constexpr std::uint64_t overflow = log::undo::slot_at(used_lanes, 0);
-    put(log::undo::length_rule_at, length_rule());
-    put(log::undo::slot_at(0, 0), std::string_view());
+  void forge_lanes() {
+    constexpr std::uint64_t overflow = log::lanes::slot_at(used_lanes, 0);
+    put(log::lanes::length_rule_at, length_rule());
+    put(log::lanes::slot_at(0, 0), std::string_view());
     for (unsigned lane = used_lanes; lane-- > 0;) {
       for (std::uint64_t side = below(3); side-- > 0;) {
-        put_record(log::undo::slot_at(lane, side), length_rule(), overflow);
+        std::uint64_t position = log::lanes::slot_at(lane, side);
+        for (std::uint64_t records = 1 + below(3); records > 0; --records) {
+          position = round_up(put_record(position, length_rule(), overflow), line_size);
+        }
       }
-      const log::undo::LaneStatus status = {static_cast<log::undo::Phase>(below(4)),
-                                            sequence_ - below(3)};
-      put(log::undo::status_at(lane), usually(status.encode()));
+      const log::lanes::LaneStatus status = {static_cast<log::lanes::Phase>(below(4)),
+                                             sequence_ - below(3)};
+      put(log::lanes::status_at(lane), usually(status.encode()));
     }
     std::uint64_t position = overflow;
     for (std::uint64_t records = below(3); records > 0; --records) {

@@ -141,7 +141,7 @@ TEST_P(Threads, thread_commits_mix_with_whole_ones) {
 }
 
 TEST_P(Threads, more_threads_than_the_log_has_lanes_commit_on_their_own) {
-  constexpr unsigned count = log::undo::most_lanes + 6;
+  constexpr unsigned count = log::lanes::most_lanes + 6;
   const MappedFile file(page_size);
   pthread_barrier_t all_alive;
   pthread_barrier_init(&all_alive, nullptr, count);

@@ -59,7 +59,7 @@ Json describe_log(const Examination& file) {
   if (plan.verdict == Verdict::no_log) return nullptr;
   Json result = {{"path", file.recovery().log_path().view()}, {"engine", nullptr}};
   if (plan.problem.is_ok() && plan.log_length != 0 && plan.header.magic == log::magic) {
-    result["engine"] = plan.header.engine == log::EngineKind::undo ? "pmem" : "file";
+    result["engine"] = plan.header.engine == log::EngineKind::pmem ? "pmem" : "file";
   }
   return result;
 }
@@ -72,9 +72,8 @@ std::vector<std::string> steps_of(const log::Plan& plan) {
     steps.emplace_back("remove the file, which its creator only sized");
   } else {
     if (plan.commits != 0) {
-      const bool is_redo = plan.header.engine == log::EngineKind::redo;
-      steps.push_back((is_redo ? "redo " : "undo ") +
-                      count_of(plan.commits, is_redo ? "commit" : "unfinished commit") + " (" +
+      steps.push_back((plan.redoes ? "redo " : "undo ") +
+                      count_of(plan.commits, plan.redoes ? "commit" : "unfinished commit") + " (" +
                       count_of(plan.bytes, "byte") + ")");
     }
     if (plan.length != plan.old_length) {

@@ -28,7 +28,7 @@ Status is_known_synced(RecordReader& reader, Extent rest, std::uint64_t sequence
 
 }  // namespace
 
-Status survey_redo(RecordReader& reader, Plan& plan, Survey& survey) {
+Status survey_file(RecordReader& reader, Plan& plan, Survey& survey) {
   const auto rule = LengthRule::decode(plan.header.length_rule);
   if (!rule || rule->tag == Tail::cutting) {
     plan.problem = damage("has a damaged header");
@@ -43,7 +43,7 @@ Status survey_redo(RecordReader& reader, Plan& plan, Survey& survey) {
   std::uint64_t sequence = plan.header.first_sequence;
   std::uint64_t bytes = 0;
   Record record;
-  for (;; position += record.header.size, ++sequence) {
+  for (;; position += record.header.stride(), ++sequence) {
     bool is_valid = false;
     TRY(reader.read(position, record, is_valid));
     const RecordHeader& header = record.header;
@@ -54,7 +54,7 @@ Status survey_redo(RecordReader& reader, Plan& plan, Survey& survey) {
       return Status::ok();
     }
     if (header.has(RecordHeader::ends_commit)) {
-      committed_to = position + header.size;
+      committed_to = position + header.stride();
       length = header.length;
       longest = std::max(longest, length);
       plan.bytes = bytes;
@@ -82,6 +82,7 @@ Status survey_redo(RecordReader& reader, Plan& plan, Survey& survey) {
   survey.shortest = std::min(rule->number, length);
   survey.zeros_from = longest;
   survey.longest = may_grow ? longest_file : longest;
+  plan.redoes = true;
   plan.add_run(Extent::between(first_redo_record, committed_to));
   if (plan.commits != 0 || (survey.tail == Tail::growing && plan.old_length > length)) {
     plan.length = length;

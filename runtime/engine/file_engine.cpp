@@ -1,4 +1,4 @@
-#include "engine/redo_engine.h"
+#include "engine/file_engine.h"
 
 #include <algorithm>
 #include <array>
@@ -9,7 +9,6 @@
 #include "log/evidence.h"
 #include "log/record_reader.h"
 #include "os/process.h"
-#include "os/x86.h"
 
 namespace snapshot::engine {
 namespace {
@@ -28,7 +27,7 @@ bool is_out_of_space(Status status) { return status.code() == ENOSPC || status.c
 
 }  // namespace
 
-Status RedoEngine::commit(Changes changes, std::uint64_t length, Ticket& ticket) {
+Status FileEngine::commit(Changes changes, std::uint64_t length, Ticket& ticket) {
   TRY(health());
   if (changes.empty() && length == committed_length_) {
     ticket = end_.sequence - 1;
@@ -58,7 +57,7 @@ Status RedoEngine::commit(Changes changes, std::uint64_t length, Ticket& ticket)
   return status;
 }
 
-Status RedoEngine::append_buffered(Changes changes, std::uint64_t length, std::uint64_t size) {
+Status FileEngine::append_buffered(Changes changes, std::uint64_t length, std::uint64_t size) {
   TRY(make_room(size));
   TRY(blocks_.reserve(changes));  // E4.
   const std::lock_guard lock(state_mutex_);
@@ -81,7 +80,7 @@ Status RedoEngine::append_buffered(Changes changes, std::uint64_t length, std::u
 }
 
 // Such a commit is never relaxed, since its bytes cannot wait in memory.
-Status RedoEngine::append_streamed(Changes changes, std::uint64_t length, std::uint64_t size) {
+Status FileEngine::append_streamed(Changes changes, std::uint64_t length, std::uint64_t size) {
   if (end_.position + size > log_length_) TRY(checkpoint());
   const std::lock_guard flush_lock(flush_mutex_);
   TRY(flush());
@@ -102,12 +101,10 @@ Status RedoEngine::append_streamed(Changes changes, std::uint64_t length, std::u
   return vital(log::replay(reader, Extent::between(start, end.position), length, file_));
 }
 
-Status RedoEngine::make_records(Changes changes, std::uint64_t length, End& end, RecordSink sink) {
+Status FileEngine::make_records(Changes changes, std::uint64_t length, End& end, RecordSink sink) {
   std::uint16_t flags = 0;
   do {
-    const std::size_t count = record_.fill(changes, [](const Change& change, std::byte* entry) {
-      os::x86::copy_unseen(entry, change.bytes, change.target.length);
-    });
+    const std::size_t count = fill_with_new_bytes(record_, changes);
     Status status = add_samples(changes.first(count), end.sequence);
     changes = changes.subspan(count);
     if (changes.empty()) flags |= RecordHeader::ends_commit;
@@ -123,7 +120,7 @@ Status RedoEngine::make_records(Changes changes, std::uint64_t length, End& end,
   return Status::ok();
 }
 
-Status RedoEngine::add_samples(Changes changes, std::uint64_t sequence) {
+Status FileEngine::add_samples(Changes changes, std::uint64_t sequence) {
   const std::uint64_t ordinal = sequence - header_.first_sequence;
   const bool is_early = ordinal < well_sampled_records;
   if (!is_early && sequence != synced_ + 1 && ordinal % sampling_interval != 0) return Status::ok();
@@ -136,20 +133,20 @@ Status RedoEngine::add_samples(Changes changes, std::uint64_t sequence) {
   return status;
 }
 
-Status RedoEngine::write_log(std::uint64_t position, Bytes bytes) {
+Status FileEngine::write_log(std::uint64_t position, Bytes bytes) {
   const Status status = log_.write(position, bytes);
   must_checkpoint_ |= !status.is_ok();  // R4.
   // A file system that never overwrites in place can be full even here.
   return is_out_of_space(status) ? status : vital(status);
 }
 
-Status RedoEngine::await(Ticket ticket) {
+Status FileEngine::await(Ticket ticket) {
   const std::lock_guard lock(flush_mutex_);
   return applied_ >= ticket ? health() : flush();
 }
 
 // Makes every record so far durable, and gives its bytes to the file.
-Status RedoEngine::flush() {
+Status FileEngine::flush() {
   TRY(health());
   TRY(apply());  // What a full disk kept an earlier call from.
   std::unique_lock lock(state_mutex_);
@@ -169,7 +166,7 @@ Status RedoEngine::flush() {
   return apply();
 }
 
-Status RedoEngine::apply() {
+Status FileEngine::apply() {
   if (!flushing_.empty()) {
     const Status status = flushing_.write_to(file_);
     TRY(is_out_of_space(status) ? status : vital(status));
@@ -180,7 +177,7 @@ Status RedoEngine::apply() {
   return Status::ok();
 }
 
-Status RedoEngine::checkpoint() {
+Status FileEngine::checkpoint() {
   const std::lock_guard lock(flush_mutex_);
   TRY(flush());
   const bool has_records = end_.position != log::first_redo_record || must_checkpoint_;
@@ -194,7 +191,7 @@ Status RedoEngine::checkpoint() {
   return write_header();  // R3.
 }
 
-Status RedoEngine::begin_generation() {
+Status FileEngine::begin_generation() {
   end_ = {.sequence = header_.first_sequence};
   synced_ = applied_ = end_.sequence - 1;
   must_checkpoint_ = false;
@@ -202,13 +199,13 @@ Status RedoEngine::begin_generation() {
   return log::take_witnesses(file_, committed_length_, header_);
 }
 
-Status RedoEngine::format_log() {
+Status FileEngine::format_log() {
   log_length_ = limits.first_log;
   TRY(log_.write_zeros({0, log_length_}));
   return begin_generation();
 }
 
-Status RedoEngine::set_tail(log::Tail tail) {
+Status FileEngine::set_tail(log::Tail tail) {
   const std::lock_guard lock(flush_mutex_);
   TRY(health());
   tail_ = tail;
@@ -219,7 +216,7 @@ Status RedoEngine::set_tail(log::Tail tail) {
   return write_header();
 }
 
-Status RedoEngine::make_room(std::uint64_t size) {
+Status FileEngine::make_room(std::uint64_t size) {
   if (end_.position + size <= log_length_) [[likely]] {
     return Status::ok();
   }
@@ -232,7 +229,7 @@ Status RedoEngine::make_room(std::uint64_t size) {
 }
 
 // The log is filled with zeros, so that a flush of a record has no metadata to write.
-Status RedoEngine::double_log(std::uint64_t needed) {
+Status FileEngine::double_log(std::uint64_t needed) {
   const std::lock_guard lock(flush_mutex_);
   const std::uint64_t length = std::max(needed, std::min(2 * log_length_, limits.longest_log));
   const Status status = log_.write_zeros(Extent::between(log_length_, length));
@@ -243,13 +240,13 @@ Status RedoEngine::double_log(std::uint64_t needed) {
   return Status::ok();
 }
 
-Status RedoEngine::read(std::uint64_t offset, MutableBytes buffer, Bytes& bytes) {
+Status FileEngine::read(std::uint64_t offset, MutableBytes buffer, Bytes& bytes) {
   const std::lock_guard lock(state_mutex_);
   bytes = buffer;
   return read_pending(offset, buffer);
 }
 
-Status RedoEngine::read_pending(std::uint64_t offset, MutableBytes buffer) const {
+Status FileEngine::read_pending(std::uint64_t offset, MutableBytes buffer) const {
   TRY(file_.read(offset, buffer));
   flushing_.overlay(offset, buffer);
   unsynced_.overlay(offset, buffer);

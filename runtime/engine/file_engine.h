@@ -22,10 +22,10 @@
 
 namespace snapshot::engine {
 
-class RedoEngine final : public Engine {
+class FileEngine final : public Engine {
  public:
-  RedoEngine(const os::File& file, const os::File& log)
-      : Engine(file, log, log::EngineKind::redo) {}
+  FileEngine(const os::File& file, const os::File& log)
+      : Engine(file, log, log::EngineKind::file) {}
 
   Status commit(Changes changes, std::uint64_t length, Ticket& ticket) override;
   Status await(Ticket ticket) override;

@@ -1,0 +1,36 @@
+// Copies pages into the working copy ahead of a program that writes steadily. One call for several
+// pages costs about half of what their faults do.
+#pragma once
+
+#include <cstdint>
+
+#include "base/extent.h"
+#include "base/vector.h"
+#include "track/address_map.h"
+
+namespace snapshot::region {
+
+class FirstTouches {
+ public:
+  // For a byte that was written, which `view` shows.
+  void note(std::uint64_t offset, const track::View& view) {
+    const std::uint64_t block = offset / block_size;
+    if (block >= blocks_.size() || (blocks_[block] & bit_of(offset)) == 0) [[unlikely]] {
+      note_new_page(offset, view);
+    }
+  }
+
+ private:
+  using Pages = std::uint16_t;
+  static constexpr std::uint64_t pages_in_block = 16;
+  static constexpr std::uint64_t block_size = pages_in_block * page_size;
+
+  static unsigned bit_of(std::uint64_t offset) {
+    return 1U << (offset / page_size % pages_in_block);
+  }
+  void note_new_page(std::uint64_t offset, const track::View& view);
+
+  Vector<Pages> blocks_;  // A bit for each page that has been copied.
+};
+
+}  // namespace snapshot::region
