@@ -112,7 +112,7 @@ template <class Unit>
 // So this makes only four, where a compiled function that keeps every register makes fifteen.
 
 struct MarkRing {
-  static constexpr std::uint64_t size = 1024;
+  static constexpr std::uint64_t size = 4096;
   struct Mark {
     std::uint64_t offset;
     std::uint64_t length;
@@ -139,7 +139,7 @@ struct MarkCursor {
 };
 
 // The assembly below has these built in.
-static_assert(MarkRing::size == 1024 && offsetof(MarkRing, marks) == 64);
+static_assert(MarkRing::size == 4096 && offsetof(MarkRing, marks) == 64);
 static_assert(offsetof(MarkCursor, ring) == 40 && offsetof(MarkCursor, is_busy) == 48);
 
 }  // namespace snapshot::os::x86
@@ -167,8 +167,8 @@ static_assert(offsetof(MarkCursor, ring) == 40 && offsetof(MarkCursor, is_busy) 
       "  mov %fs:32(%r11), %rcx; prefetcht0 (%rcx, %rax)\n"                                \
       "  movq %rax, %xmm2; movq %rsi, %xmm3; punpcklqdq %xmm3, %xmm2\n"                    \
       "  mov %fs:40(%r11), %rcx; test %rcx, %rcx; jz 1f\n"                                 \
-      "  mov (%rcx), %rax; sub 8(%rcx), %rax; cmp $512, %rax; jae 2f\n"                    \
-      "  mov (%rcx), %eax; and $1023, %eax; shl $4, %eax\n"                                \
+      "  mov (%rcx), %rax; sub 8(%rcx), %rax; cmp $2048, %rax; jae 2f\n"                    \
+      "  mov (%rcx), %eax; and $4095, %eax; shl $4, %eax\n"                                \
       "  movups %xmm2, 64(%rcx, %rax); incq (%rcx)\n"                                      \
       "1: movb $0, %fs:48(%r11); movq %xmm0, %rax; movq %xmm1, %rcx; ret\n"                \
       "2: movb $0, %fs:48(%r11); movq %xmm0, %rax; movq %xmm1, %rcx\n"                     \

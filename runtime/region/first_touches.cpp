@@ -19,6 +19,7 @@ constexpr std::uint16_t all_pages = 0xffff;
 void FirstTouches::note_new_page(std::uint64_t offset, const track::View& view) {
   const std::uint64_t block = offset / block_size;
   if (block >= blocks_.size() && !blocks_.resize(block + 1).is_ok()) return;
+  commits_since_new_page_ = 0;
   Pages& pages = blocks_[block];
   pages |= bit_of(offset);
   const bool follows_on = pages == 1 && block != 0 && blocks_[block - 1] == all_pages;

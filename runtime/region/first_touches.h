@@ -6,17 +6,24 @@
 
 #include "base/extent.h"
 #include "base/vector.h"
+#include "engine/changes.h"
 #include "track/address_map.h"
 
 namespace snapshot::region {
 
 class FirstTouches {
  public:
-  // For a byte that was written, which `view` shows.
-  void note(std::uint64_t offset, const track::View& view) {
-    const std::uint64_t block = offset / block_size;
-    if (block >= blocks_.size() || (blocks_[block] & bit_of(offset)) == 0) [[unlikely]] {
-      note_new_page(offset, view);
+  // For marks that were committed, all of which `view` shows.
+  void note(const engine::Marks& marks, const track::View& view) {
+    // Once few commits reach a new page, it is enough to look at some.
+    ++commits_since_new_page_;
+    if (commits_since_new_page_ > patience && commits_since_new_page_ % interval != 0) return;
+    for (std::uint64_t at = marks.first; at != marks.end; ++at) {
+      const std::uint64_t offset = marks[at].start;
+      const std::uint64_t block = offset / block_size;
+      if (block >= blocks_.size() || (blocks_[block] & bit_of(offset)) == 0) [[unlikely]] {
+        note_new_page(offset, view);
+      }
     }
   }
 
@@ -24,6 +31,8 @@ class FirstTouches {
   using Pages = std::uint16_t;
   static constexpr std::uint64_t pages_in_block = 16;
   static constexpr std::uint64_t block_size = pages_in_block * page_size;
+  static constexpr std::uint64_t patience = 64;
+  static constexpr std::uint64_t interval = 16;
 
   static unsigned bit_of(std::uint64_t offset) {
     return 1U << (offset / page_size % pages_in_block);
@@ -31,6 +40,7 @@ class FirstTouches {
   void note_new_page(std::uint64_t offset, const track::View& view);
 
   Vector<Pages> blocks_;  // A bit for each page that has been copied.
+  std::uint64_t commits_since_new_page_ = 0;
 };
 
 }  // namespace snapshot::region

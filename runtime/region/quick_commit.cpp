@@ -27,8 +27,7 @@ inline bool Region::commit_ring(track::Lane& lane, const track::View& view) {
   if (length_ > memory_budget_) {
     pages_touched_ += marks.end - marks.first;
   } else {
-    for (std::uint64_t at = marks.first; at != marks.end; ++at)
-      touches_.note(marks[at].start, view);
+    touches_.note(marks, view);
   }
   lane.ring.tail.store(marks.end, std::memory_order_release);
   return true;
