@@ -6,7 +6,6 @@
 #include <array>
 #include <atomic>
 #include <cstring>
-#include <utility>
 
 #include "abi/abi.h"
 #include "abi/wrapped.h"
@@ -37,12 +36,6 @@ bool marks_its_stores(const void* callee) {
 // Copying pages in one call saves their faults, but to pass over one that is already private costs
 // a third of writing it. Whatever fails here is done at a fault instead.
 void copy_ahead(Extent pages) {
-  // Instrumented code announces a memcpy, and then the wrapper does.
-  [[gnu::tls_model("initial-exec")]] static constinit thread_local Extent last;
-  if (std::exchange(last, pages) == pages) {
-    last = {};
-    return;
-  }
   const region::Inside inside;
   const auto copy_up_to = [&](std::uint64_t end) {
     const Extent gap = Extent::between(pages.start, end);
