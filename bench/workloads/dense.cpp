@@ -27,6 +27,14 @@ double anonymous_bytes_outside(std::span<const std::uint64_t> words) {
   return bytes;
 }
 
+// A virtual machine's host may take back free memory, and is slow to supply it again. The file's
+// pages were supplied as it was made; this does the same for those of a working copy.
+void use_and_free_memory(std::size_t bytes) {
+  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  check_call(memory != MAP_FAILED && munmap(memory, bytes) == 0, "mmap");
+}
+
 template <class Word>
 void count_into(Word* words, std::size_t count, std::uint64_t first) {
   for (std::size_t n = 0; n < count; ++n) {
@@ -45,6 +53,7 @@ void run(const Options& options) {
     const Mapping mapping(options.file());
     std::uint64_t* words = mapping.words().data();
     const double before = anonymous_bytes_outside(mapping.words());
+    use_and_free_memory(mapping.words().size_bytes());
     for (const std::uint64_t pass : {1, 2}) {
       Span span;
       span.add(repeat({.operations = 1}, [&](std::uint64_t) {
