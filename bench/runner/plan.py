@@ -9,6 +9,7 @@ FOLDERS: tuple[Medium, ...] = ("disk", "pmem")
 RELAXED = {"SNAPSHOT_DURABILITY": "relaxed"}
 PAGES = {"SNAPSHOT_TRACKING": "pages"}
 UNMANAGED = {"SNAPSHOT_PATHS": "/dev/null"}
+SIZE_CLASSES = "Snapshot, size classes"
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,7 @@ def relaxed(size: Size) -> Iterator[Job]:
 def on_each_heap(case: str, **options: object) -> Iterator[Job]:
     yield Workload(case, "Snapshot", "structures-snapshot", "pmem", options)
     yield Workload(case, "libpmemobj", "structures-pmdk", "pmem", options)
+    yield Workload(case, SIZE_CLASSES, "structures-snapshot", "pmem", {**options, "classes": 1})
     yield Workload(case, "plain", "structures-plain", "pmem", {**options, "sync": 0})
 
 

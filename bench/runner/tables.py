@@ -3,10 +3,11 @@
 import statistics
 from collections.abc import Callable, Sequence
 
+from .plan import SIZE_CLASSES
 from .results import GroupResult, Results
 
-# They promise less than Snapshot does, or are not whole systems.
-NOT_RIVALS = ("floor", "plain")
+# They promise less than Snapshot does, are not whole systems, or are Snapshot.
+NOT_RIVALS = ("floor", "plain", SIZE_CLASSES)
 
 
 def duration(nanoseconds: float) -> str:

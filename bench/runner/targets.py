@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from .plan import FOLDERS, counted
+from .plan import FOLDERS, SIZE_CLASSES, counted
 from .results import GroupResult, Results
 from .tables import duration, percent, table
 
@@ -70,6 +70,13 @@ def against_peers() -> Iterator[Target]:
             yield faster("structures", "pmem, ", case, peer, share)
         for mix in "CF":
             yield faster("mixes", "pmem, mix ", mix, peer, share)
+    for group, where, cases in (
+        ("structures", "", ("list traverse", "B-tree traverse")),
+        ("mixes", "mix ", ("C", "F")),
+    ):
+        for case in cases:
+            label = f"pmem, {where}{case}, with size classes: speed against libpmemobj"
+            yield Target(group, label, ratio((case, "libpmemobj"), (case, SIZE_CLASSES)), 1)
     for peer, small, large in (("msync", 0.9, 6), ("LMDB", 2, 8), ("SQLite", 1.1, 6)):
         yield faster("disk-commits", "disk, ", counted(1), peer, small)
         yield faster("disk-commits", "disk, ", counted(100), peer, large)

@@ -63,7 +63,7 @@ class HashTable {
     if (bucket.size == bucket.capacity) {
       const Ref<Entry> larger = heap_.make<Entry>(bucket.capacity *= 2);
       std::copy_n(&heap_[bucket.entries], bucket.size, &heap_[larger]);
-      heap_.destroy(std::exchange(bucket.entries, larger));
+      heap_.destroy(std::exchange(bucket.entries, larger), bucket.size);
     }
     Entry& entry = (&heap_[bucket.entries])[bucket.size++];
     entry = {key, value};

@@ -1,5 +1,5 @@
 // A heap in a file, with one interface over Boost.Interprocess and libpmemobj, so that each data
-// structure is written once and every system runs the same algorithm on the same layout.
+// structure is written once and every system runs the same algorithm on the same nodes.
 //
 // begin(), save() and flush() are what libpmemobj needs to be told. Over a mapping they are empty.
 #pragma once
@@ -43,8 +43,8 @@ class Heap : public HeapFile {
   }
 
   template <class T>
-  void destroy(Ref<T> ref) {
-    deallocate(ref.offset);
+  void destroy(Ref<T> ref, std::size_t count = 1) {
+    deallocate(ref.offset, count * sizeof(T));
   }
 
   template <class T>

@@ -67,6 +67,7 @@ int main(int argc, char** argv) {
                                 {"passes", "20"},
                                 {"mixes", "ABCDEFG"},
                                 {"operations", "1000000"},
+                                {"classes", "0"},
                                 {"sync", "1"}});
   const std::string& structure = options.text("structure");
   if (structure == "list") {

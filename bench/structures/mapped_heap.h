@@ -1,4 +1,5 @@
-// Boost.Interprocess's managed_mapped_file and msync. With sync=0 nothing is ever committed.
+// Boost.Interprocess's managed_mapped_file and msync. With sync=0 nothing is ever committed. With
+// classes=1 small objects come from size classes, which take their runs from Boost's heap.
 #pragma once
 
 #include <fcntl.h>
@@ -10,6 +11,7 @@
 #include <cstdint>
 
 #include "harness/mapping.h"
+#include "structures/size_classes.h"
 
 namespace bench {
 
@@ -29,6 +31,9 @@ class HeapFile {
         syncs_(options.number("sync") != 0) {
     check_managed(base_);
     read_each_page(base_, bytes_);
+    if (options.number("classes") != 0) {
+      classes_ = segment_.find_or_construct<SizeClasses>("classes")();
+    }
   }
 
   // It starts as zeros.
@@ -52,17 +57,32 @@ class HeapFile {
   void flush(const void* /*address*/, std::size_t /*bytes*/) {}
   [[nodiscard]] char* base() const { return base_; }
   std::uint64_t allocate(std::size_t bytes) {
-    return static_cast<char*>(segment_.allocate(bytes)) - base_;
+    if (!has_class(bytes)) {
+      return static_cast<char*>(segment_.allocate(bytes)) - base_;
+    }
+    return classes_->allocate(base_, bytes, [&](std::size_t run_bytes) {
+      return static_cast<char*>(segment_.allocate_aligned(run_bytes, line_bytes)) - base_;
+    });
   }
-  void deallocate(std::uint64_t offset) { segment_.deallocate(base_ + offset); }
+
+  void deallocate(std::uint64_t offset, std::size_t bytes) {
+    has_class(bytes) ? classes_->deallocate(base_, offset, bytes)
+                     : segment_.deallocate(base_ + offset);
+  }
 
  private:
   using Segment = boost::interprocess::managed_mapped_file;
+  static constexpr std::size_t line_bytes = 64;
+
+  [[nodiscard]] bool has_class(std::size_t bytes) const {
+    return classes_ != nullptr && bytes <= SizeClasses::largest;
+  }
 
   Segment segment_;
   char* base_;
   std::size_t bytes_;
   bool syncs_;
+  SizeClasses* classes_ = nullptr;
 };
 
 }  // namespace bench

@@ -43,7 +43,7 @@ class HeapFile {
     return object.off;
   }
 
-  void deallocate(std::uint64_t offset) const {
+  void deallocate(std::uint64_t offset, std::size_t /*bytes*/) const {
     Pool::check_pmdk(pmemobj_tx_free({pool_id_, offset}) == 0);
   }
 
