@@ -330,6 +330,7 @@ constexpr std::array right = std::to_array<Scenario>({
     {"mixed_threads", mixed_threads, usual_length},
     {"threads_and_lengths", threads_and_lengths, usual_length},
     {"threads_take_turns", threads_take_turns, usual_length},
+    {"threads_share_a_series", threads_share_a_series, 20 * kib},
     {"random_steps", random_steps, usual_length},
     {"random_steps_on_new_file", random_steps_on_new_file},
 });

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "calls.h"
+#include "engine/limits.h"
 #include "os/mutex.h"
 #include "scheduler.h"
 
@@ -13,6 +14,8 @@ namespace {
 constexpr char writers = 3;
 constexpr int rounds = 4;
 constexpr std::uint64_t shared_length = 2 * page_size;
+// Lines this far apart share a place in the table of those that the engine has yet to flush.
+constexpr std::uint64_t colliding_distance = 16 * kib;
 
 class Team {
  public:
@@ -59,6 +62,19 @@ class Team {
   std::vector<std::vector<Extent>> runs_;
 };
 
+// Two threads take every other turn.
+void alternate(Program& program, int turns, const std::function<void(int turn)>& take) {
+  int turn = 0;
+  const auto take_turns = [&](int first) {
+    for (int own = first; own < turns; own += 2) {
+      while (turn != own) os::yield();
+      take(own);
+      ++turn;
+    }
+  };
+  run_interleaved({[&] { take_turns(0); }, [&] { take_turns(1); }}, program.random());
+}
+
 }  // namespace
 
 void thread_commits(Program& program) {
@@ -93,16 +109,24 @@ void threads_and_lengths(Program& program) {
 
 void threads_take_turns(Program& program) {
   program.open_existing();
-  int turn = 0;
-  const auto take_turns = [&](int first) {
-    for (int own = first; own < 2 * rounds; own += 2) {
-      while (turn != own) os::yield();
-      program.store(500, program.random().bytes(24));
-      program.commit(own == rounds ? 0 : SNAPSHOT_THREAD);
-      ++turn;
+  alternate(program, 2 * rounds, [&](int turn) {
+    program.store(500, program.random().bytes(24));
+    program.commit(turn == rounds ? 0 : SNAPSHOT_THREAD);
+  });
+  program.close();
+}
+
+void threads_share_a_series(Program& program) {
+  // Each commit flushes the lines of the one before, and every few begin a new series.
+  engine::limits.lines_in_flush = 2;
+  engine::limits.longest_series = kib;
+  program.open_existing();
+  alternate(program, 3 * rounds, [&](int turn) {
+    for (const std::uint64_t start : {std::uint64_t{0}, colliding_distance}) {
+      program.store(start + (turn * line_size), program.random().bytes(word_size));
     }
-  };
-  run_interleaved({[&] { take_turns(0); }, [&] { take_turns(1); }}, program.random());
+    program.commit();
+  });
   program.close();
 }
 

@@ -15,5 +15,7 @@ void mixed_threads(Program& program);
 void threads_and_lengths(Program& program);
 // Here the threads hand the same bytes to each other, as under a lock.
 void threads_take_turns(Program& program);
+// They commit the whole file in turn, so one ends the series whose lines the other has flushed.
+void threads_share_a_series(Program& program);
 
 }  // namespace snapshot::crash

@@ -7,12 +7,12 @@ snapshot_add_layers(unit_runtime STATIC base os log engine track region api)
 target_compile_definitions(unit_runtime PUBLIC SNAPSHOT_PROBES)
 
 add_executable(unit-tests main.cpp probes.cpp actor.cpp faults.cpp play.cpp failing_calls_test.cpp
-  interruptions_test.cpp model_test.cpp structures_test.cpp threads_test.cpp)
+  interruptions_test.cpp model_test.cpp quick_commit_test.cpp structures_test.cpp threads_test.cpp)
 target_link_libraries(unit-tests PRIVATE unit_runtime GTest::gtest rapidcheck Threads::Threads)
 set_target_properties(unit-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 # Optimizing the frameworks' templates takes far longer than these tests do.
-set_source_files_properties(failing_calls_test.cpp model_test.cpp structures_test.cpp
-  threads_test.cpp PROPERTIES COMPILE_OPTIONS "-O0;-g1")
+set_source_files_properties(failing_calls_test.cpp model_test.cpp quick_commit_test.cpp
+  structures_test.cpp threads_test.cpp PROPERTIES COMPILE_OPTIONS "-O0;-g1")
 
 set(sanitized ${CMAKE_CURRENT_BINARY_DIR}/sanitized)
 ExternalProject_Add(unit-sanitized

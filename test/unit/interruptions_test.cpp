@@ -7,6 +7,7 @@
 #include <functional>
 
 #include "mapped_file.h"
+#include "os/x86.h"
 #include "worker.h"
 
 namespace snapshot::test {
@@ -16,6 +17,8 @@ using Job = std::function<void()>;
 
 constexpr long trap_flag = 0x100;
 constexpr unsigned once = UINT_MAX;
+constexpr std::uint64_t ring_size = os::x86::MarkRing::size;
+constexpr std::uint64_t word_count = 4 * ring_size;
 
 struct Stepping {
   const Job* intruder;
@@ -64,12 +67,12 @@ class Interruptions : public EngineTest {
  protected:
   void SetUp() override {
     EngineTest::SetUp();
-    file.emplace(8 * page_size);
-    other.emplace(8 * page_size);
+    file.emplace(word_count * word_size);
+    other.emplace(word_count * word_size);
   }
 
   // Each goes to a new word, so that no later mark covers for it.
-  std::uint64_t& new_word(const MappedFile& in) { return in.words()[++count % 4096]; }
+  std::uint64_t& new_word(const MappedFile& in) { return in.words()[++count % word_count]; }
   void store_to(const MappedFile& in) {
     std::uint64_t& word = new_word(in);
     store(word, word + 1);
@@ -133,7 +136,7 @@ TEST_P(Interruptions, handler_stores_in_a_store) {
 TEST_P(Interruptions, handler_stores_in_a_store_that_finds_its_ring_full) {
   const Job to_file = [&] { store_to(*file); };
   const Job fill_ring = [&] {
-    for (int mark = 0; mark < 512; ++mark) to_file();
+    for (std::uint64_t mark = 0; mark < ring_size / 2; ++mark) to_file();
   };
   try_each_instruction(fill_ring, to_file, to_file);
   try_each_instruction([] {}, to_file, fill_ring);
@@ -158,7 +161,7 @@ TEST_P(Interruptions, handler_that_overfills_its_ring_in_a_commit_loses_nothing)
   file->commit(SNAPSHOT_THREAD);
   store_to(*file);
   const Job flood = [&] {
-    for (int mark = 0; mark < 1100; ++mark) store_to(*file);
+    for (std::uint64_t mark = 0; mark < ring_size + 100; ++mark) store_to(*file);
   };
   for (unsigned at = 1; interrupt([&] { file->commit(); }, flood, at); at += 37) {
     ASSERT_TRUE(commits_everything()) << "instruction " << at;
