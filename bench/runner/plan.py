@@ -237,7 +237,7 @@ GROUPS = {
     "dirty-list": Group("Ways to find the changes", dirty_list),
     "tracking": Group("Compiler and page tracking", tracking),
     "unmapped": Group("Code that touches no mapping", unmapped, lambda repeats: 3 * repeats - 2),
-    "compile-time": Group("Compile time", compile_time),
+    "compile-time": Group("Compile time", compile_time, lambda repeats: 7 * repeats - 6),
     "dense": Group("Dense writes before their commit", dense),
     "scale": Group("Larger files and commits", scale),
     "rewrite": Group("Rewriting a file larger than memory", rewrite),

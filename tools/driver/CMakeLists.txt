@@ -3,6 +3,13 @@ target_compile_definitions(snapshot_driver PRIVATE
   DEFAULT_CLANG_MAJOR="${SNAPSHOT_DEFAULT_LLVM}"
   DEFAULT_CLANG_DIRECTORY="${SNAPSHOT_LLVM_${SNAPSHOT_DEFAULT_LLVM}_BINDIR}")
 
+# Loading the C++ library would take longer than all else that the driver does, for each compile.
+include(CheckLinkerFlag)
+check_linker_flag(CXX "-static-libstdc++;-static-libgcc" SNAPSHOT_HAS_STATIC_CXX)
+if(SNAPSHOT_HAS_STATIC_CXX)
+  target_link_options(snapshot_driver INTERFACE -static-libstdc++ -static-libgcc LINKER:--as-needed,--gc-sections)
+endif()
+
 # One program under two names: it takes its language from the name of its own file.
 foreach(driver IN ITEMS snapshot-cc snapshot-c++)
   add_executable(${driver})
