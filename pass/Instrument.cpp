@@ -2,6 +2,7 @@
 
 #include "Assembly.h"
 #include "Attributes.h"
+#include "Copies.h"
 #include "DenseLoops.h"
 #include "Escape.h"
 #include "Intrinsics.h"
@@ -74,8 +75,8 @@ static void markWrites(Function &F, Marker &Marks, LoopAnalyses *Analyses) {
 }
 
 static void instrumentFunction(Function &F, FunctionAnalysisManager &Manager,
-                               bool Optimize) {
-  Marker Marks(F);
+                               bool Optimize, bool KeepsIntrinsics) {
+  Marker Marks(F, KeepsIntrinsics);
   std::optional<LoopAnalyses> Analyses;
   if (Optimize && !Manager.getResult<LoopAnalysis>(F).empty()) {
     Analyses.emplace(F, Manager);
@@ -85,6 +86,7 @@ static void instrumentFunction(Function &F, FunctionAnalysisManager &Manager,
     }
   }
   markWrites(F, Marks, Analyses ? &*Analyses : nullptr);
+  delegateCopies(F, Marks);
   Manager.invalidate(F, PreservedAnalyses::none());
   if (Marks.callsRuntime())
     forgetPromises(F);
@@ -93,8 +95,10 @@ static void instrumentFunction(Function &F, FunctionAnalysisManager &Manager,
 void instrumentModule(Module &M, FunctionAnalysisManager &Manager,
                       bool Optimize) {
   redirectCalls(M);
+  const bool KeepsIntrinsics = needsIntrinsics(M);
   for (Function *F : claimFunctions(M))
-    instrumentFunction(*F, Manager, Optimize && !F->hasOptNone());
+    instrumentFunction(*F, Manager, Optimize && !F->hasOptNone(),
+                       KeepsIntrinsics);
 }
 
 } // namespace snapshot

@@ -1,6 +1,7 @@
 #include "Intrinsics.h"
 
 #include "Compat.h"
+#include "Copies.h"
 #include "Lanes.h"
 #include "Marker.h"
 #include "X86.h"
@@ -60,7 +61,7 @@ bool markIntrinsic(IntrinsicInst &Call, Marker &Marks) {
     auto *Copy = dyn_cast<AnyMemIntrinsic>(&Call);
     if (!Copy)
       return markVectorStore(Call, Pointer, Marks);
-    if (Marks.needsMark(Call, Pointer))
+    if (Marks.needsMark(Call, Pointer) && !isDelegated(Call, Marks))
       Marks.markCopy(Call, Pointer, Copy->getLength());
     return true;
   }

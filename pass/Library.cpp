@@ -96,21 +96,15 @@ static void markRange(CallBase &Call, const Effect &E, Marker &Marks) {
     Marks.enterIfReaches(B, Pointer);
     Marks.mark(B, Pointer, lengthOf(B, Call, E));
   };
-  emitAfter(Call, Mark);
-  if (Call.doesNotThrow() || (E.How != Whole && E.How != AtMost))
-    return;
-  // An exception may leave the function without passing any of its code.
-  if (auto *Invoke = dyn_cast<InvokeInst>(&Call)) {
-    emitOnUnwind(*Invoke, Mark);
-  } else {
-    IRBuilder<> Before(&Call);
-    Mark(Before);
-  }
+  if (E.How == Whole || E.How == AtMost)
+    emitHoweverItEnds(Call, Mark);
+  else
+    emitAfter(Call, Mark);
 }
 
 static void markCString(CallBase &Call, Value *Text, Marker &Marks) {
   emitAfter(Call, [&](IRBuilderBase &B) {
-    Marks.enterIfManaged(B, Text);
+    Marks.enterIfReaches(B, Text);
     Marks.callRuntime(B, "__snapshot_store_c_string", B.getVoidTy(), Text);
   });
 }
@@ -134,7 +128,7 @@ static void markStdString(CallBase &Call, const Effect &E, Marker &Marks) {
     SmallVector<Value *, 2> Pointers{B.CreateLoad(B.getPtrTy(), Object)};
     if (Marks.mayBeManaged(Object))
       Pointers.push_back(Object);
-    Marks.enterIfManaged(B, Pointers);
+    Marks.enterIfReaches(B, Pointers);
     Marks.callRuntime(B, "__snapshot_store_std_string", B.getVoidTy(),
                       {Object, IsSized ? Pointers[0] : OldData, Kept});
   };
@@ -211,8 +205,7 @@ bool markLibraryCall(CallBase &Call, Marker &Marks) {
       !all_of(*Known, [&](const Effect &E) { return fits(Call, E); }))
     return false;
 
-  if (Known->size() == 1 && Known->front().How == Whole &&
-      Call.doesNotThrow()) {
+  if (Known->size() == 1 && Known->front().How == Whole && canCopy(Call)) {
     Value *Pointer = Call.getArgOperand(Known->front().Pointer);
     IRBuilder<> Before(&Call);
     if (Marks.needsMark(Call, Pointer))

@@ -74,6 +74,17 @@ void emitOnUnwind(InvokeInst &Call, function_ref<void(IRBuilderBase &)> Emit) {
   emitAt(Pad->back(), Call, Emit);
 }
 
+void emitHoweverItEnds(CallBase &Call,
+                       function_ref<void(IRBuilderBase &)> Emit) {
+  emitAfter(Call, Emit);
+  if (Call.doesNotThrow())
+    return;
+  if (auto *Invoke = dyn_cast<InvokeInst>(&Call))
+    emitOnUnwind(*Invoke, Emit);
+  else
+    emitAt(Call, Call, Emit);
+}
+
 InvokeInst &toInvoke(CallInst &Call) {
   Function &F = *Call.getFunction();
   IRBuilder<> B(BasicBlock::Create(F.getContext(), "", &F));
@@ -91,8 +102,8 @@ InvokeInst &toInvoke(CallInst &Call) {
   return cast<InvokeInst>(Block->back());
 }
 
-Marker::Marker(Function &F)
-    : M(*F.getParent()),
+Marker::Marker(Function &F, bool KeepsIntrinsics)
+    : M(*F.getParent()), KeepsIntrinsics(KeepsIntrinsics),
       WantsRemarks(
           F.getContext().getLLVMRemarkStreamer() ||
           F.getContext().getDiagHandlerPtr()->isAnyRemarkEnabled(RemarkPass)) {}
@@ -159,12 +170,19 @@ Value *Marker::checkObjects(IRBuilderBase &B, ArrayRef<Value *> Pointers) {
   return check(B, Frozen, loadFlag(B, Overlaid));
 }
 
+Value *Marker::checkRange(IRBuilderBase &B, Value *Pointer, Value *Length) {
+  const auto *Known = dyn_cast<ConstantInt>(Length);
+  return Known && Known->getValue().ule(abi::check_reach)
+             ? check(B, Pointer)
+             : checkObjects(B, Pointer);
+}
+
 void Marker::enterIfManaged(IRBuilderBase &B, ArrayRef<Value *> Pointers) {
   enterIf(B, check(B, Pointers));
 }
 
-void Marker::enterIfReaches(IRBuilderBase &B, Value *Pointer) {
-  enterIf(B, checkObjects(B, Pointer));
+void Marker::enterIfReaches(IRBuilderBase &B, ArrayRef<Value *> Pointers) {
+  enterIf(B, checkObjects(B, Pointers));
 }
 
 /// Returns a cold copy of \p I that runs in its place if \p Managed holds.
@@ -232,7 +250,7 @@ void Marker::mark(IRBuilderBase &B, Value *Pointer, Value *Length) {
 
 void Marker::markAfter(Instruction &I, Value *Pointer, Value *Length) {
   emitAfter(I, [&](IRBuilderBase &B) {
-    enterIfManaged(B, Pointer);
+    enterIf(B, checkRange(B, Pointer, Length));
     mark(B, Pointer, Length);
   });
 }
@@ -278,12 +296,12 @@ void Marker::announce(IRBuilderBase &B, Value *Pointer, Value *Length) {
   callRuntime(B, "__snapshot_will_write", B.getVoidTy(), {Pointer, Length});
 }
 
-void Marker::markCopy(Instruction &I, Value *Pointer, Value *Length) {
-  IRBuilder<> Head(&I);
-  Instruction *Copy = copyIf(I, checkObjects(Head, Pointer));
+void Marker::markCopy(CallBase &Call, Value *Pointer, Value *Length) {
+  IRBuilder<> Head(&Call);
+  auto *Copy = cast<CallBase>(copyIf(Call, checkRange(Head, Pointer, Length)));
   IRBuilder<> Before(Copy);
   announce(Before, Pointer, Length);
-  emitAfter(*Copy, [&](IRBuilderBase &B) { mark(B, Pointer, Length); });
+  emitHoweverItEnds(*Copy, [&](IRBuilderBase &B) { mark(B, Pointer, Length); });
 }
 
 } // namespace snapshot

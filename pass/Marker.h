@@ -11,7 +11,10 @@ namespace snapshot {
 /// What the parts of the pass use to change one function.
 class Marker {
 public:
-  explicit Marker(llvm::Function &F);
+  Marker(llvm::Function &F, bool KeepsIntrinsics);
+
+  /// Whether memory intrinsics must stay for a later pass.
+  bool keepsIntrinsics() const { return KeepsIntrinsics; }
 
   /// Whether \p I's write through \p Pointer needs a mark. Says so in a remark.
   bool needsMark(const llvm::Instruction &I, const llvm::Value *Pointer);
@@ -37,9 +40,10 @@ public:
   void enterIfManaged(llvm::IRBuilderBase &B,
                       llvm::ArrayRef<llvm::Value *> Pointers);
 
-  /// The same for a range that begins at \p Pointer, and may be so long that it
-  /// runs from other memory into a mapping.
-  void enterIfReaches(llvm::IRBuilderBase &B, llvm::Value *Pointer);
+  /// The same for ranges that begin at \p Pointers, and may be so long that
+  /// they run from other memory into a mapping.
+  void enterIfReaches(llvm::IRBuilderBase &B,
+                      llvm::ArrayRef<llvm::Value *> Pointers);
 
   /// Returns a copy of \p I that runs in its place if one of \p Pointers is in
   /// a managed granule. What is put around the copy costs the usual path no
@@ -55,8 +59,8 @@ public:
   /// Brackets the atomic write \p I.
   void markAtomic(llvm::Instruction &I, llvm::Value *Pointer,
                   llvm::Value *Length);
-  /// Marks \p I, which writes all of a range that may be long.
-  void markCopy(llvm::Instruction &I, llvm::Value *Pointer,
+  /// Marks \p Call, which writes all of a range that may be long.
+  void markCopy(llvm::CallBase &Call, llvm::Value *Pointer,
                 llvm::Value *Length);
   /// Tells the runtime of a write that is about to begin, if it is long.
   void announce(llvm::IRBuilderBase &B, llvm::Value *Pointer,
@@ -76,8 +80,12 @@ private:
   llvm::Value *check(llvm::IRBuilderBase &B,
                      llvm::ArrayRef<llvm::Value *> Pointers,
                      llvm::Value *Any = nullptr);
+  /// Emits the cheapest check that answers for \p Length bytes.
+  llvm::Value *checkRange(llvm::IRBuilderBase &B, llvm::Value *Pointer,
+                          llvm::Value *Length);
 
   llvm::Module &M;
+  bool KeepsIntrinsics;
   bool WantsRemarks;
   bool CallsRuntime = false;
   Filter Pointers;
@@ -105,6 +113,11 @@ void emitAfter(llvm::Instruction &I,
 /// Calls \p Emit with a builder where an exception has just left \p Call.
 void emitOnUnwind(llvm::InvokeInst &Call,
                   llvm::function_ref<void(llvm::IRBuilderBase &)> Emit);
+
+/// Calls \p Emit with a builder at each place where \p Call has just ended, and
+/// before it if an exception could leave the function straight from it.
+void emitHoweverItEnds(llvm::CallBase &Call,
+                       llvm::function_ref<void(llvm::IRBuilderBase &)> Emit);
 
 /// Replaces \p Call with an invoke whose exceptions go on to the caller.
 llvm::InvokeInst &toInvoke(llvm::CallInst &Call);

@@ -13,10 +13,8 @@ using namespace llvm;
 namespace snapshot {
 namespace {
 
-/// How far from a group's first store another may begin. Within a page, one
-/// check answers for both: a mapping that begins or ends at the edge of a
-/// granule counts for the granules on both sides.
-constexpr int64_t GroupReach = 4096;
+/// How far from a group's first store another may begin.
+constexpr int64_t GroupReach = abi::check_reach;
 
 /// A write of a small, constant size.
 struct Store {

@@ -1,5 +1,6 @@
 #include "Versioning.h"
 
+#include "Copies.h"
 #include "DenseLoops.h"
 #include "Intrinsics.h"
 #include "LoopAnalyses.h"
@@ -18,6 +19,7 @@ namespace snapshot {
 /// Past these, a second version costs more than the checks that it saves.
 constexpr size_t MaxInstructions = 600;
 constexpr size_t MaxObjects = 8;
+constexpr size_t MaxIdleInstructions = 64;
 
 using Objects = SmallSetVector<Value *, 4>;
 
@@ -93,14 +95,28 @@ static bool checksOften(const Loop &L, LoopAnalyses &Analyses, Marker &Marks) {
   return any_of(Found.Groups,
                 [&](const StoreGroup &G) { return !isDense(G, Analyses); }) ||
          any_of(Found.Others, [&](const Instruction *I) {
-           return Marks.mayBeManaged(destinationOf(*I));
+           return !isDelegated(*I, Marks) &&
+                  Marks.mayBeManaged(destinationOf(*I));
          });
+}
+
+/// The size of the loops inside \p L that have no check to lose. Where they are
+/// large, a copy is slow to compile, and the checks beside them hardly count.
+static size_t idleInstructions(const Loop &L, LoopAnalyses &Analyses,
+                               Marker &Marks) {
+  size_t Size = 0;
+  for (const Loop *Inner : L)
+    if (!checksOften(*Inner, Analyses, Marks))
+      for (const BasicBlock *Block : Inner->blocks())
+        Size += Block->size();
+  return Size;
 }
 
 /// Adds the outermost loops in \p L that gain from a second version.
 static void choose(Loop &L, LoopAnalyses &Analyses, Marker &Marks,
                    SmallVectorImpl<Loop *> &Chosen) {
-  if (!L.isSafeToClone() || !objectsWrittenBy(L, Marks)) {
+  if (!L.isSafeToClone() || !objectsWrittenBy(L, Marks) ||
+      idleInstructions(L, Analyses, Marks) > MaxIdleInstructions) {
     for (Loop *Inner : L)
       choose(*Inner, Analyses, Marks, Chosen);
   } else if (checksOften(L, Analyses, Marks) && Analyses.preheaderOf(L)) {

@@ -42,11 +42,18 @@ void* __snapshot_find_unwrapped(const char* name) {
 #define SNAPSHOT_CALL(result, name, handler, parameters, arguments) \
   SNAPSHOT_WRAPPER(result, name, parameters) { return SNAPSHOT_FORWARD(name, arguments); }
 
-// Every copy in the process comes through here, and nearly none is to a managed file.
-#define SNAPSHOT_COPY(result, name, handler, parameters, arguments)              \
-  SNAPSHOT_WRAPPER(result, name, parameters) {                                   \
-    return snapshot::abi::may_be_managed(to) ? SNAPSHOT_FORWARD(name, arguments) \
-                                             : original_##name.get() arguments;  \
+// Nearly no copy is to a managed file. The rest are out of line, so that the wrapper needs no
+// frame.
+#define SNAPSHOT_COPY(result, name, handler, parameters, arguments)                 \
+  [[gnu::noinline]] static result forward_##name parameters {                       \
+    return SNAPSHOT_FORWARD(name, arguments);                                       \
+  }                                                                                 \
+  SNAPSHOT_WRAPPER(result, name, parameters) {                                      \
+    auto* original = original_##name.if_found();                                    \
+    if (original == nullptr || snapshot::abi::may_be_managed(to, n)) [[unlikely]] { \
+      return forward_##name arguments;                                              \
+    }                                                                               \
+    return original arguments;                                                      \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 #include "abi/calls.def"

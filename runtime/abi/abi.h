@@ -18,6 +18,10 @@ constexpr std::size_t granule_of(std::uintptr_t address) {
   return (address >> granule_shift) % granule_count;
 }
 
+// Mappings are made of whole pages, so an address also answers for all bytes that are nearer than
+// this, whichever object they belong to.
+inline constexpr std::size_t check_reach = 4096;
+
 // The 16 bytes before the entry of an instrumented function that other code can call. They tell
 // __snapshot_escape that the function marks its own stores. (-fsanitize=function puts 8 bytes of
 // its own between them and the entry.)
@@ -43,6 +47,12 @@ extern std::uint8_t __snapshot_overlaid;
 // Marks bytes that were just written. It follows the C convention and LLVM's preserve_most, which
 // holds only for a call that is bound before it is made (nonlazybind).
 void __snapshot_store(const void* address, std::size_t length) noexcept;
+
+// memcpy, memmove and memset, with the check and the mark. Short ones do not reach libc, or what a
+// sanitizer has put in its place.
+void __snapshot_copy(void* to, const void* from, std::size_t length) noexcept;
+void __snapshot_move(void* to, const void* from, std::size_t length) noexcept;
+void __snapshot_fill(void* to, int byte, std::size_t length) noexcept;
 
 // Bracket an atomic write, in place of __snapshot_store: another thread may see the write and
 // commit before it is marked. `token` is what the first returned.
@@ -71,8 +81,19 @@ inline bool may_be_managed(const void* address) {
              __ATOMIC_RELAXED) != 0;
 }
 
-inline void mark(const void* address, std::size_t length) {
+// The same for a range, which may run from other memory into a mapping.
+inline bool may_be_managed(const void* address, std::size_t length) {
   if (may_be_managed(address)) [[unlikely]] {
+    return true;
+  }
+  if (length <= check_reach) [[likely]] {
+    return false;
+  }
+  return __atomic_load_n(&__snapshot_overlaid, __ATOMIC_RELAXED) != 0;
+}
+
+inline void mark(const void* address, std::size_t length) {
+  if (may_be_managed(address, length)) [[unlikely]] {
     __snapshot_store(address, length);
   }
 }

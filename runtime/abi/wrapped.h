@@ -47,8 +47,11 @@ class Original {
  public:
   constexpr explicit Original(const char* name) : name_(name) {}
 
+  // Null until the first get().
+  [[nodiscard]] Signature* if_found() const { return function_.load(std::memory_order_relaxed); }
+
   Signature* get() {
-    Signature* function = function_.load(std::memory_order_relaxed);
+    Signature* function = if_found();
     return function != nullptr ? function : look_up();
   }
 

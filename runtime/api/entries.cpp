@@ -1,12 +1,14 @@
 // The two ways in to each handler: __snapshot_NAME for instrumented code, and
-// __snapshot_wrapped_NAME for the wrappers.
+// __snapshot_wrapped_NAME for the wrappers. The copies that the compiler makes have a quicker one.
 
 #include "api/entries.h"
 
 #include <dlfcn.h>
 
+#include "abi/abi.h"
 #include "abi/wrapped.h"
 #include "api/handlers.h"
+#include "api/short_writes.h"
 
 namespace snapshot::api {
 namespace {
@@ -20,6 +22,23 @@ void* find_original(const char* name) {
 #define SNAPSHOT_CALL(result, name, handler, parameters, arguments) \
   constinit abi::Original<result parameters, find_original> original_##name(#name);
 #include "abi/calls.def"
+
+// `handled` is the way through the handler. Every call here is a jump, so there is no frame.
+template <auto& original, auto handled, class Source>
+[[gnu::flatten]] void write_and_mark(void* to, Source from, std::size_t length) {
+  if (length > short_write) [[unlikely]] {
+    auto* function = original.if_found();
+    if (function == nullptr || abi::may_be_managed(to, length)) [[unlikely]] {
+      function = handled;
+    }
+    function(to, from, length);
+  } else if (abi::may_be_managed(to)) [[unlikely]] {
+    write_short(to, from, length);
+    __snapshot_store(to, length);
+  } else {
+    write_short(to, from, length);
+  }
+}
 
 }  // namespace
 
@@ -47,3 +66,17 @@ void find_originals() {
   }
 // NOLINTEND(bugprone-macro-parentheses)
 #include "abi/calls.def"
+
+using namespace snapshot;
+
+void __snapshot_copy(void* to, const void* from, std::size_t length) noexcept {
+  api::write_and_mark<api::original_memcpy, __snapshot_memcpy>(to, from, length);
+}
+
+void __snapshot_move(void* to, const void* from, std::size_t length) noexcept {
+  api::write_and_mark<api::original_memmove, __snapshot_memmove>(to, from, length);
+}
+
+void __snapshot_fill(void* to, int byte, std::size_t length) noexcept {
+  api::write_and_mark<api::original_memset, __snapshot_memset>(to, byte, length);
+}

@@ -15,7 +15,7 @@ inline void will_write(const void* address, std::size_t length) {
 }
 
 inline void wrote(const void* address, std::size_t length) {
-  if (abi::may_be_managed(address)) track::mark(address, length);
+  if (abi::may_be_managed(address, length)) track::mark(address, length);
 }
 
 }  // namespace snapshot::api

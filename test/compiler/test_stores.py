@@ -92,14 +92,27 @@ def test_a_mapping_far_inside_a_reservation_is_tracked(pmem_folder):
     assert_tracked(pmem_folder, "reservation.c")
 
 
-def test_a_range_that_runs_into_a_mapping_is_tracked(pmem_folder):
-    assert_tracked(pmem_folder, "straddle.c")
+@pytest.mark.parametrize("flags", ["-O2", "-flto=thin", "-DWRAPPED -lsnapshot-wrappers"])
+def test_a_range_that_runs_into_a_mapping_is_tracked(pmem_folder, flags):
+    assert_commits_all(
+        build(pmem_folder / "program", "straddle.c", *flags.split()),
+        build(pmem_folder / "plain", "straddle.c", plain=True),
+    )
+
+
+@pytest.mark.parametrize("flags", ["-O2", "-lsnapshot-wrappers", "-ffreestanding", "-flto=thin"])
+def test_copies_of_each_length_and_overlap_are_tracked(pmem_folder, flags):
+    assert_commits_all(
+        build(pmem_folder / "program", "copies.c", flags),
+        build(pmem_folder / "plain", "copies.c", plain=True),
+    )
 
 
 @pytest.mark.parametrize(
     ("flag", "fault", "report"),
     [
         ("-fsanitize=address", "store", "heap-buffer-overflow"),
+        ("-fsanitize=address", "copy", "stack-buffer-overflow"),
         ("-fsanitize=undefined", "sum", "signed integer overflow"),
         ("-D_FORTIFY_SOURCE=2", "copy", "buffer overflow detected"),
         ("-D_FORTIFY_SOURCE=2", "read", "buffer overflow detected"),
