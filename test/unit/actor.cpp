@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "calls.h"
+#include "os/x86.h"
 #include "region/registry.h"
 
 namespace snapshot::test {
@@ -47,8 +48,8 @@ void Actor::take(const Step& step, std::uint64_t seed) {
   switch (step.action) {
     case Action::store:
       return store(step, main_thread);
-    case Action::scatter:  // More marks than a ring holds.
-      for (std::uint64_t index = 0; index < 600; ++index) {
+    case Action::scatter:  // So many marks that the ring is folded.
+      for (std::uint64_t index = 0; index < (os::x86::MarkRing::size / 2) + 50; ++index) {
         store({.at = step.at + (index * (step.size % 200)), .size = 1}, main_thread);
       }
       return;
