@@ -17,13 +17,16 @@ constexpr std::uint64_t sampling_interval = 32;
 // False if they do not all fit, or one crosses the edge of a page or of the window.
 bool fill(log::RecordBuilder& record, const Marks marks) {
   log::RecordBuilder::Entries entries(record);
+  const auto add = [&](Extent mark) {
+    return mark.start >= marks.window.start && mark.end() <= marks.window.end() &&
+           (mark.start % page_size) + mark.length <= page_size &&
+           entries.add(mark, marks.bytes + (mark.start - marks.window.start));
+  };
   for (std::uint64_t at = marks.first; at != marks.end; ++at) {
     const Extent mark = marks[at];
-    if (mark.start < marks.window.start || mark.end() > marks.window.end() ||
-        (mark.start ^ (mark.end() - 1)) >= page_size ||
-        !entries.add(mark, marks.bytes + (mark.start - marks.window.start))) [[unlikely]] {
-      return false;
-    }
+    // Most are of one word, and a shorter loop has more cache misses under way at once.
+    const bool is_added = mark.length == word_size ? add({mark.start, word_size}) : add(mark);
+    if (!is_added) return false;
   }
   return true;
 }

@@ -136,6 +136,12 @@ template <class Visitor>  // Status(std::uint64_t offset, Bytes)
 [[gnu::always_inline]] inline Status for_each_entry(Bytes entries, Visitor visit) {
   for (const std::byte* at = entries.data(); at != entries.data() + entries.size();) {
     const Extent target = Target::decode(load_word(at));
+    // For the usual entry, the processor need not wait for the length to find the next.
+    if (target.length == word_size) [[likely]] {
+      TRY(visit(target.start, Bytes(at + word_size, word_size)));
+      at += entry_size(word_size);
+      continue;
+    }
     TRY(visit(target.start, Bytes(at + word_size, target.length)));
     at += entry_size(target.length);
   }
