@@ -53,7 +53,7 @@ class Vector {
 
   Status append(std::span<const T> items) {
     TRY(reserve(size_ + items.size()));
-    std::ranges::copy(items, end());
+    std::copy_n(items.data(), items.size(), end());  // g++ 12 compiles ranges::copy as a loop.
     size_ += items.size();
     return Status::ok();
   }
