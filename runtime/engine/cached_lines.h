@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 
 #include "base/extent.h"
@@ -17,55 +18,82 @@ namespace snapshot::engine {
 
 class CachedLines {
  public:
-  // Leaves the list alone, so that only the pages that it reaches take memory.
+  // Leaves the batch alone, so that only the pages that it reaches take memory.
   CachedLines() {}  // NOLINT(modernize-use-equals-default)
 
-  [[nodiscard]] bool is_full() const { return count_ >= limits.lines_in_flush; }
+  [[nodiscard]] bool is_full() const { return count_ >= limits.lines_in_flush || batch_size_ != 0; }
 
-  // A byte that was stored to in each of the last few.
+  // A byte that was stored to in each of a few of the latest.
   [[nodiscard]] std::span<const std::uint64_t> latest(std::size_t most) const {
     return std::span(offsets_).first(count_).last(std::min(count_, most));
   }
 
   // Stores one record's entries. It must not be full.
   [[gnu::always_inline]] void store(const os::Pmem& file, Bytes entries) {
+    if (entries.size() >= limits.smallest_batch) return store_batch(file, entries);
     std::size_t count = count_;
-    // The visitor cannot fail.
-    best_effort(log::for_each_entry(entries, [&](std::uint64_t offset, Bytes bytes) {
+    for_each(entries, [&](std::uint64_t offset, Bytes bytes) {
       file.store(offset, bytes);
-      const std::uint64_t end = offset + bytes.size();
-      do {
-        count = add(offset, count);
-        offset = round_down(offset, line_size) + line_size;
-      } while (offset < end);
-      return Status::ok();
-    }));
+      for_each_line(offset, bytes, [&](std::uint64_t at) { count = add(at, count); });
+    });
     count_ = count;
   }
 
   void flush(const os::Pmem& file) {
     for (const std::uint64_t offset : latest(count_)) file.flush(offset);
-    count_ = 0;
+    for_each({batch_.data(), batch_size_}, [&](std::uint64_t offset, Bytes bytes) {
+      for_each_line(offset, bytes, [&](std::uint64_t at) { file.flush(at); });
+    });
+    count_ = batch_size_ = 0;
   }
 
  private:
   // An entry takes a word or more for each line that it touches.
   static constexpr std::size_t most_lines =
-      Limits{}.lines_in_flush + (log::longest_record / word_size);
+      Limits{}.lines_in_flush + (Limits{}.smallest_batch / word_size);
+  static_assert(most_lines <= UINT8_MAX);
+
+  template <class Visitor>  // void(std::uint64_t offset, Bytes)
+  [[gnu::always_inline]] static void for_each(Bytes entries, Visitor visit) {
+    best_effort(log::for_each_entry(entries, [&](std::uint64_t offset, Bytes bytes) {
+      visit(offset, bytes);
+      return Status::ok();  // So nothing fails.
+    }));
+  }
+
+  template <class Visitor>  // void(std::uint64_t offset), for the first of the bytes in each line.
+  [[gnu::always_inline]] static void for_each_line(std::uint64_t offset, Bytes bytes,
+                                                   Visitor visit) {
+    const std::uint64_t end = offset + bytes.size();
+    do {
+      visit(offset);
+      offset = round_down(offset, line_size) + line_size;
+    } while (offset < end);
+  }
+
+  // Keeps the entries themselves, which is quicker than to list so many lines.
+  void store_batch(const os::Pmem& file, Bytes entries) {
+    for_each(entries, [&](std::uint64_t offset, Bytes bytes) { file.store(offset, bytes); });
+    std::memcpy(batch_.data(), entries.data(), entries.size());
+    batch_size_ = entries.size();
+    count_ = add(log::Target::decode(load_word(entries.data())).start, count_);  // For latest.
+  }
 
   // Returns the new count.
   std::size_t add(std::uint64_t offset, std::size_t count) {
-    std::uint16_t& guess = guesses_[offset / line_size % guesses_.size()];
+    std::uint8_t& guess = guesses_[offset / line_size % guesses_.size()];
     if (guess < count && (offsets_[guess] ^ offset) < line_size) return count;
-    guess = static_cast<std::uint16_t>(count);
+    guess = static_cast<std::uint8_t>(count);
     offsets_[count] = offset;
     return count + 1;
   }
 
   std::size_t count_ = 0;
+  std::size_t batch_size_ = 0;
   // Where a line may be in the list. A wrong guess only has it flushed twice.
-  std::array<std::uint16_t, 256> guesses_{};
-  std::array<std::uint64_t, most_lines> offsets_;
+  std::array<std::uint8_t, 256> guesses_{};
+  std::array<std::uint64_t, most_lines> offsets_{};
+  alignas(line_size) std::array<std::byte, log::longest_record> batch_;
 };
 
 }  // namespace snapshot::engine
