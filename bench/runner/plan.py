@@ -214,7 +214,7 @@ def recovery(size: Size) -> Iterator[Job]:
 class Group:
     title: str
     jobs: Callable[[Size], Iterator[Job]]
-    # Short runs are noisy and cheap, and a count does not vary at all.
+    # Short runs and those that miss the cache are noisy, and a count does not vary at all.
     repeats: Callable[[int], int] = lambda repeats: repeats
 
 
@@ -226,8 +226,8 @@ GROUPS = {
     "pmem-commits": Group("Commits on persistent memory", pmem_commits, more),
     "disk-commits": Group("Commits on the disk", disk_commits),
     "relaxed": Group("Relaxed commits on the disk", relaxed),
-    "structures": Group("List and B-tree on persistent memory", structures),
-    "mixes": Group("Hash table mixes on persistent memory", mixes),
+    "structures": Group("List and B-tree on persistent memory", structures, more),
+    "mixes": Group("Hash table mixes on persistent memory", mixes, more),
     "disk-structures": Group("List and B-tree on the disk", disk_structures),
     "kyoto": Group("Kyoto Cabinet's transactions", kyoto),
     "threads": Group("Per-thread commits", threads),
@@ -238,8 +238,8 @@ GROUPS = {
     "tracking": Group("Compiler and page tracking", tracking),
     "unmapped": Group("Code that touches no mapping", unmapped, lambda repeats: 3 * repeats - 2),
     "compile-time": Group("Compile time", compile_time, lambda repeats: 7 * repeats - 6),
-    "dense": Group("Dense writes before their commit", dense),
-    "scale": Group("Larger files and commits", scale),
+    "dense": Group("Dense writes before their commit", dense, more),
+    "scale": Group("Larger files and commits", scale, more),
     "rewrite": Group("Rewriting a file larger than memory", rewrite),
     "large-pages": Group("Page tracking in a large file", large_pages),
     "recovery": Group("Recovery", recovery, more),
