@@ -214,7 +214,7 @@ def recovery(size: Size) -> Iterator[Job]:
 class Group:
     title: str
     jobs: Callable[[Size], Iterator[Job]]
-    # Short runs and those that miss the cache are noisy, and a count does not vary at all.
+    # The noisier and the cheaper a run, the more rounds it has. A count does not vary at all.
     repeats: Callable[[int], int] = lambda repeats: repeats
 
 
@@ -222,22 +222,26 @@ def more(repeats: int) -> int:
     return 2 * repeats - 1
 
 
+def many(repeats: int) -> int:
+    return 7 * repeats - 6
+
+
 GROUPS = {
-    "pmem-commits": Group("Commits on persistent memory", pmem_commits, more),
-    "disk-commits": Group("Commits on the disk", disk_commits),
+    "pmem-commits": Group("Commits on persistent memory", pmem_commits, many),
+    "disk-commits": Group("Commits on the disk", disk_commits, more),
     "relaxed": Group("Relaxed commits on the disk", relaxed),
     "structures": Group("List and B-tree on persistent memory", structures, more),
     "mixes": Group("Hash table mixes on persistent memory", mixes, more),
     "disk-structures": Group("List and B-tree on the disk", disk_structures),
-    "kyoto": Group("Kyoto Cabinet's transactions", kyoto),
+    "kyoto": Group("Kyoto Cabinet's transactions", kyoto, more),
     "threads": Group("Per-thread commits", threads),
     "instrumentation": Group("What instrumentation costs", instrumentation),
     "skipped-stores": Group("Stores that the pass skips", skipped_stores, lambda _: 1),
     "flushing": Group("Ways to persist a block", flushing),
     "dirty-list": Group("Ways to find the changes", dirty_list),
     "tracking": Group("Compiler and page tracking", tracking),
-    "unmapped": Group("Code that touches no mapping", unmapped, lambda repeats: 3 * repeats - 2),
-    "compile-time": Group("Compile time", compile_time, lambda repeats: 7 * repeats - 6),
+    "unmapped": Group("Code that touches no mapping", unmapped, many),
+    "compile-time": Group("Compile time", compile_time, many),
     "dense": Group("Dense writes before their commit", dense, more),
     "scale": Group("Larger files and commits", scale, more),
     "rewrite": Group("Rewriting a file larger than memory", rewrite),

@@ -1,5 +1,6 @@
 """The goals that the figures are held against."""
 
+import statistics
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -29,11 +30,15 @@ class Target:
 def ratio(
     top: tuple[str, str], bottom: tuple[str, str], figure: str = "ns"
 ) -> Callable[[GroupResult], float | None]:
-    """Divides one median by another. Each is named by its case and its system."""
+    """The median of the rounds' ratios, in which a machine's slow spells fall on both sides.
+
+    Each side is named by its case and its system.
+    """
 
     def measure(result: GroupResult) -> float | None:
-        dividend, divisor = result.median(*top, figure), result.median(*bottom, figure)
-        return None if dividend is None or divisor is None else dividend / divisor
+        rounds = zip(result.values(*top, figure), result.values(*bottom, figure), strict=False)
+        ratios = [dividend / divisor for dividend, divisor in rounds]
+        return statistics.median(ratios) if ratios else None
 
     return measure
 

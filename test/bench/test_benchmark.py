@@ -42,19 +42,21 @@ def test_every_workload_runs_and_fills_the_page(tmp_path, disk_folder):
     assert rewrite_page(tmp_path, tmp_path / "results.json") == page
 
 
-def test_verdicts_and_losses_follow_the_medians(tmp_path):
+def test_verdicts_and_losses_follow_the_rounds(tmp_path):
     def runs(*nanoseconds):
         return [{"ns": each} for each in nanoseconds]
 
     cases = {
         "1 update": {"Snapshot": runs(100, 200, 900), "libpmemobj": runs(500, 500, 500)},
         "4 updates": {"Snapshot": runs(800, 800, 800), "libpmemobj": runs(400, 400, 400)},
+        "64 updates": {"Snapshot": runs(100, 200, 200), "libpmemobj": runs(1300, 1300, 2600)},
     }
     group = {"setting": {"Persistent memory": "emulated on tmpfs"}, "runs": cases}
     (tmp_path / "in.json").write_text(json.dumps({"pmem-commits": group}))
     page = re.sub(" +", " ", rewrite_page(tmp_path, tmp_path / "in.json"))
     assert "1 update: speed against libpmemobj | ≥ 2.00× | 2.50× | met |" in page
     assert "4 updates: speed against libpmemobj | ≥ 4.00× | 0.50× | missed |" in page
+    assert "64 updates: speed against libpmemobj | ≥ 12.00× | 13.00× | met |" in page
     assert "16 updates: speed against libpmemobj | ≥ 8.00× | | not measured |" in page
     assert ": 4 updates | libpmemobj | 2.00× |" in page
     assert ": 1 update | libpmemobj" not in page
