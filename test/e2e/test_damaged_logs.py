@@ -6,28 +6,12 @@ import struct
 
 import pytest
 
-from support.files import contents_of, holding, new_file, recovered
+from support.commits import COMMITS, assert_refused, crash_after_commits, state, text
+from support.files import new_file, recovered
 from support.process import log_of, recover
-from support.puppet import PAGE, fails_with
+from support.puppet import PAGE
 
-COMMITS = 5
 VERSION_OFFSET = 8
-
-
-def text(commit):
-    return f"commit {commit}".encode() * 4
-
-
-def state(commit):
-    return holding(b"".join(text(number) for number in range(1, commit + 1)))
-
-
-def crash_after_commits(puppet, file):
-    mapping = puppet.map(file)
-    for commit in range(1, COMMITS + 1):
-        mapping.commit(text(commit), len(text(commit)) * (commit - 1))
-    puppet.kill()
-    return file
 
 
 @pytest.fixture
@@ -51,15 +35,6 @@ def overwrite(path, offset, data):
 
 def offset_in_log(file, commit):
     return log_of(file).read_bytes().index(text(commit)[:8])
-
-
-def assert_refused(puppet, file, *words):
-    before = contents_of(file.parent)
-    with fails_with():
-        puppet.open(file, os.O_RDWR)
-    puppet.said(file.name, *words)
-    recover(file, status=1)
-    assert contents_of(file.parent) == before
 
 
 def test_an_unknown_version_is_refused_until_it_is_known(crashed, puppet):

@@ -7,40 +7,24 @@ import struct
 import pytest
 
 from support.build import SNAPSHOT
-from support.files import after_kill, contents_of, holding, new_file, recovered
-from support.process import log_of, recover, run
-from support.puppet import PAGE, fails_with
+from support.commits import COMMITS, assert_refused, crash_after_commits, state, text
+from support.files import after_kill, holding, new_file, recovered
+from support.process import log_of, run
+from support.puppet import PAGE
 
-COMMITS = 5
 STATUS_OFFSET = PAGE
 SLOT_SIZE = 64 << 10
 
 
-def text(commit):
-    return f"commit {commit}".encode()
-
-
-def state(commit):
-    return holding(b"".join(text(number) for number in range(1, commit + 1)))
-
-
-def commit_and_die(puppet, file):
-    mapping = puppet.map(file)
-    for commit in range(1, COMMITS + 1):
-        mapping.commit(text(commit), len(text(commit)) * (commit - 1))
-    puppet.kill()
-    return file
-
-
 @pytest.fixture
 def killed(pmem_folder, start):
-    return commit_and_die(start(), new_file(pmem_folder / "data"))
+    return crash_after_commits(start(), new_file(pmem_folder / "data"))
 
 
 @pytest.fixture
 def only_logged(disk_folder, start):
     """As after a power cut. On a disk, stores can be lost without a new boot."""
-    file = commit_and_die(start(SNAPSHOT_MEDIA="pmem"), new_file(disk_folder / "data"))
+    file = crash_after_commits(start(SNAPSHOT_MEDIA="pmem"), new_file(disk_folder / "data"))
     file.write_bytes(state(1))  # The first commit is no part of the series.
     return file
 
@@ -51,15 +35,6 @@ def spoil_record(file, commit, *, loses_status):
     if loses_status:
         log[STATUS_OFFSET : STATUS_OFFSET + 8] = bytes(8)
     log_of(file).write_bytes(log)
-
-
-def assert_refused(puppet, file):
-    before = contents_of(file.parent)
-    with fails_with():
-        puppet.open(file, os.O_RDWR)
-    puppet.said(log_of(file).name)
-    recover(file, status=1)
-    assert contents_of(file.parent) == before
 
 
 def commits_to_redo(file):
@@ -90,7 +65,7 @@ def test_a_backup_of_another_age_or_length_is_refused_after_a_power_cut(
     only_logged, puppet, backup
 ):
     only_logged.write_bytes(backup)
-    assert_refused(puppet, only_logged)
+    assert_refused(puppet, only_logged, log_of(only_logged).name)
 
 
 def test_a_backup_from_an_earlier_series_is_refused_after_a_power_cut(disk_folder, start):
@@ -104,13 +79,13 @@ def test_a_backup_from_an_earlier_series_is_refused_after_a_power_cut(disk_folde
         mapping.commit(b"x" * PAGE, offset)
     puppet.kill()
     file.write_bytes(backup)
-    assert_refused(start(), file)
+    assert_refused(start(), file, log_of(file).name)
 
 
 def test_a_log_that_is_cut_within_its_series_is_refused(only_logged, puppet):
     spoil_record(only_logged, COMMITS, loses_status=True)
     os.truncate(log_of(only_logged), log_of(only_logged).read_bytes().index(text(3)))
-    assert_refused(puppet, only_logged)
+    assert_refused(puppet, only_logged, log_of(only_logged).name)
 
 
 def test_a_series_is_written_again_though_the_cache_has_it(only_logged):
@@ -127,13 +102,13 @@ def test_a_torn_last_record_is_dropped(only_logged):
 
 def test_a_damaged_last_record_is_refused_if_the_status_names_it(only_logged, puppet):
     spoil_record(only_logged, COMMITS, loses_status=False)
-    assert_refused(puppet, only_logged)
+    assert_refused(puppet, only_logged, log_of(only_logged).name)
 
 
 @pytest.mark.parametrize("commit", range(2, COMMITS))
 def test_a_damaged_record_is_refused_if_another_follows(only_logged, puppet, commit):
     spoil_record(only_logged, commit, loses_status=True)
-    assert_refused(puppet, only_logged)
+    assert_refused(puppet, only_logged, log_of(only_logged).name)
 
 
 def test_a_word_that_a_crash_left_half_written_is_no_sign_of_another_file(only_logged):
