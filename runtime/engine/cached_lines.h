@@ -61,6 +61,7 @@ class CachedLines {
     }));
   }
 
+  // Pieces would do, but the lengths that it works out slow a large commit.
   template <class Visitor>  // void(std::uint64_t offset), for the first of the bytes in each line.
   [[gnu::always_inline]] static void for_each_line(std::uint64_t offset, Bytes bytes,
                                                    Visitor visit) {

@@ -80,7 +80,7 @@ Status judge(RecordReader& reader, const os::File& log, const os::File& file, co
   bool is_another = false;
   TRY(was_replaced(log, file, plan.header, is_another));
   evidence.contradicts |= survey.was_overwritten;
-  is_another |= survey.was_overwritten && survey.was_whole;
+  is_another |= survey.was_whole;
   bool is_half_made = survey.tail == Tail::fresh;
   if (is_half_made && plan.commits == 0) {
     TRY(holds_only_zeros(file, {0, plan.old_length}, UINT64_MAX, is_half_made));

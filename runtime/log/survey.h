@@ -20,7 +20,7 @@ struct Survey {
   std::uint64_t longest = longest_file;
   bool is_cut_short = false;     // The log ends where no writer leaves its end.
   bool was_overwritten = false;  // The file lacks bytes that it is known to have held.
-  bool was_whole = false;        // It is known to have needed no repair.
+  bool was_whole = false;        // It was overwritten, and had needed no repair.
 };
 
 Status survey_file(RecordReader& reader, Plan& plan, Survey& survey);

@@ -67,7 +67,7 @@ class Pmem {
     probe::stored(target(offset), bytes.size(), false);
   }
 
-  // The same, for a word that is never flushed.
+  // The same, for a word that recovery can do without.
   void write_hint(std::uint64_t offset, std::uint64_t word) const {
     *reinterpret_cast<volatile std::uint64_t*>(target(offset)) = word;
     probe::stored(target(offset), word_size, false);
@@ -75,7 +75,7 @@ class Pmem {
 
   void flush(std::uint64_t offset) const {
     const std::byte* line = target(round_down(offset, line_size));
-    has_write_back_ ? x86::write_back(line) : flush_line(line);
+    write_back(line);
     probe::stored(line, line_size, true);
   }
 
@@ -95,8 +95,12 @@ class Pmem {
   [[gnu::always_inline]] void write_in_line(std::uint64_t offset, Bytes bytes) const {
     std::byte* to = target(offset);
     x86::copy_unseen(to, bytes.data(), bytes.size());
-    has_write_back_ ? x86::write_back(to) : flush_line(to);
+    write_back(to);
     probe::stored(to, bytes.size(), true);
+  }
+
+  void write_back(const std::byte* line) const {
+    has_write_back_ ? x86::write_back(line) : flush_line(line);
   }
 
   void write_any(std::uint64_t offset, Bytes bytes) const;

@@ -12,7 +12,9 @@
 namespace snapshot::region {
 
 inline bool Region::commit_ring(track::Lane& lane, const track::View& view) {
-  if (!may_commit_rings_ || doubts_ != 0 || !dirty_.empty() || !mutexes_.empty() ||
+  const bool scans_pages =
+      tracking_ == Tracking::pages || tracking_ == Tracking::verify || doubts_ != 0;
+  if (is_inherited() || is_observed_ || scans_pages || !dirty_.empty() || !mutexes_.empty() ||
       length_ != engine_->committed_length() || !copy_.allows(PROT_READ) || has_pages_to_spare()) {
     return false;
   }

@@ -49,8 +49,6 @@ Status Region::start(int fd, const Path& path, bool is_instrumented, bool is_new
   if (!is_instrumented) track_pages();
   best_effort(page_watcher->open());  // Without it, scans compare every page.
   announce();
-  may_commit_rings_ =
-      !is_observed_ && tracking_ != Tracking::pages && tracking_ != Tracking::verify;
   return Status::ok();
 }
 
@@ -81,7 +79,7 @@ bool Region::notify(os::Event::Kind kind, const void* caller) const {
 void Region::track_pages() {
   if (tracking_ == Tracking::compiler) return;  // The user said so.
   tracking_ = Tracking::pages;
-  tracker_.heeds_escapes = may_commit_rings_ = false;
+  tracker_.heeds_escapes = false;
 }
 
 Status Region::end(Ending ending, const void* caller) {
@@ -139,7 +137,6 @@ Status Region::make_complete() {
 
 void Region::become_inherited() {
   if (is_inherited()) return;
-  may_commit_rings_ = false;
   engine_->abandon();
   engine_.reset();
   storage_.close_log();

@@ -136,7 +136,6 @@ class Region {
   Tracking tracking_ = Tracking::automatic;
   bool is_in_memory_ = false;
   bool is_observed_ = false;
-  bool may_commit_rings_ = false;
 
   track::DirtySet dirty_;      // Empty, unless a commit failed.
   track::DirtySet differing_;  // What a page scan found, on its way there.
