@@ -61,8 +61,6 @@ class Pmem {
   // These bytes, all in one page, survive a kill. They survive a power cut only after a flush of
   // their lines, by any thread, and then that thread's barrier.
   [[gnu::always_inline]] void store(std::uint64_t offset, Bytes bytes) const {
-    // A fault on a read maps the pages round this one too, which one on a write does not.
-    (void)*static_cast<const volatile std::byte*>(target(offset));
     x86::copy_unseen(target(offset), bytes.data(), bytes.size());
     probe::stored(target(offset), bytes.size(), false);
   }

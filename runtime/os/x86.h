@@ -11,6 +11,7 @@
 
 #include "base/extent.h"
 #include "os/probe.h"
+#include "os/rseq.h"
 
 namespace snapshot::os::x86 {
 
@@ -109,7 +110,7 @@ template <class Unit>
 
 // The first step of a mark, and what it works on. While a program's store waits for its cache line,
 // the stores behind it fill the processor's queue, and then the next miss cannot overlap with it.
-// So this makes only four, where a compiled function that keeps every register makes fifteen.
+// So this makes only two, where a compiled function that keeps every register makes fifteen.
 
 struct MarkRing {
   static constexpr std::uint64_t size = 4096;
@@ -135,51 +136,79 @@ struct MarkCursor {
   std::uint64_t offset = 0;     // Of range.start.
   std::uint64_t old_bytes = 0;  // This plus a mark's offset is prefetched.
   MarkRing* ring = nullptr;     // Null if they are not managed.
+  const Rseq* rseq = &no_rseq;
   bool is_busy = false;  // While this or a ring's head is in use, for a signal handler to see.
 };
 
 // The assembly below has these built in.
 static_assert(MarkRing::size == 4096 && offsetof(MarkRing, marks) == 64);
-static_assert(offsetof(MarkCursor, ring) == 40 && offsetof(MarkCursor, is_busy) == 48);
+static_assert(offsetof(MarkCursor, ring) == 40 && offsetof(MarkCursor, is_busy) == 56);
+static_assert(offsetof(Rseq, cpu_id) == 4 && offsetof(Rseq, rseq_cs) == 8);
 
 }  // namespace snapshot::os::x86
 
-// Defines void name(address, length), which keeps the general registers as LLVM's preserve_most
-// does. It appends to the ring of the thread-local `cursor`. If that is busy, is older than
-// `version`, does not cover the bytes or has a ring that is half full, it calls the ordinary
-// function `slowly`.
 // clang-format off
-#define SNAPSHOT_DEFINE_MARK(name, cursor, version, slowly)                                \
-  asm(".pushsection .text\n"                                                               \
-      ".p2align 5\n"                                                                       \
-      ".globl " #name "; .type " #name ", @function\n"                                     \
-      #name ": .cfi_startproc\n"                                                           \
-      "  mov " #cursor "@gottpoff(%rip), %r11\n"                                           \
-      "  cmpb $0, %fs:48(%r11); jne 3f\n"                                                  \
-      "  movb $1, %fs:48(%r11)\n"                                                          \
-      "  movq %rax, %xmm0; movq %rcx, %xmm1\n"                                             \
-      "  mov " #version "(%rip), %rax; cmp %fs:(%r11), %rax; jne 2f\n"                     \
-      "  mov %rdi, %rax; sub %fs:8(%r11), %rax\n"             /* how far into the range */ \
-      "  mov %fs:16(%r11), %rcx; sub %rax, %rcx; jb 2f\n"     /* what is left of it */     \
-      "  cmp %rsi, %rcx; jb 2f\n"                                                          \
-      "  test %rsi, %rsi; jz 1f\n"                                                         \
-      "  add %fs:24(%r11), %rax\n"                                                         \
-      "  mov %fs:32(%r11), %rcx; prefetcht0 (%rcx, %rax)\n"                                \
-      "  movq %rax, %xmm2; movq %rsi, %xmm3; punpcklqdq %xmm3, %xmm2\n"                    \
-      "  mov %fs:40(%r11), %rcx; test %rcx, %rcx; jz 1f\n"                                 \
-      "  mov (%rcx), %rax; sub 8(%rcx), %rax; cmp $2048, %rax; jae 2f\n"                    \
-      "  mov (%rcx), %eax; and $4095, %eax; shl $4, %eax\n"                                \
-      "  movups %xmm2, 64(%rcx, %rax); incq (%rcx)\n"                                      \
-      "1: movb $0, %fs:48(%r11); movq %xmm0, %rax; movq %xmm1, %rcx; ret\n"                \
-      "2: movb $0, %fs:48(%r11); movq %xmm0, %rax; movq %xmm1, %rcx\n"                     \
-      "3: .irp r, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11\n" /* nine align the stack */  \
-      "  push %\\r; .cfi_adjust_cfa_offset 8\n"                                            \
-      "  .endr\n"                                                                          \
-      "  call " #slowly "\n"                                                               \
-      "  .irp r, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax\n"                              \
-      "  pop %\\r; .cfi_adjust_cfa_offset -8\n"                                            \
-      "  .endr\n"                                                                          \
-      "  ret; .cfi_endproc\n"                                                              \
-      ".size " #name ", . - " #name "\n"                                                   \
+
+// Appends the mark of %rsi bytes at %rdi to the ring of the cursor at %fs:%r11, and takes effect
+// with its last instruction. It goes to `done` if there is nothing to mark, and to `failed` if the
+// cursor is older than `version`, does not cover the bytes or has a ring that is half full.
+//
+// Only a commit's first marks prefetch: later ones would push the earlier pages out of the TLB.
+#define SNAPSHOT_APPEND_MARK(version, done, failed)                                         \
+  "  mov " #version "(%rip), %rax; cmp %fs:(%r11), %rax; jne " failed "\n"                  \
+  "  mov %rdi, %rax; sub %fs:8(%r11), %rax\n"                  /* how far into the range */ \
+  "  mov %fs:16(%r11), %rcx; sub %rax, %rcx; jb " failed "\n"  /* what is left of it */     \
+  "  cmp %rsi, %rcx; jb " failed "\n"                                                       \
+  "  test %rsi, %rsi; jz " done "\n"                                                        \
+  "  mov %fs:40(%r11), %rcx; test %rcx, %rcx; jz " done "\n"                                \
+  "  add %fs:24(%r11), %rax\n"                                                              \
+  "  movq %rax, %xmm2; movq %rsi, %xmm3; punpcklqdq %xmm3, %xmm2\n"                         \
+  "  add %fs:32(%r11), %rax\n"                                                              \
+  "  mov (%rcx), %r11; sub 8(%rcx), %r11\n"                    /* the marks in the ring */  \
+  "  cmp $256, %r11; jae 0f; prefetcht0 (%rax)\n"                                           \
+  "0: cmp $2048, %r11; jae " failed "\n"                                                    \
+  "  mov (%rcx), %eax; and $4095, %eax; shl $4, %eax\n"                                     \
+  "  movups %xmm2, 64(%rcx, %rax); incq (%rcx)\n"
+
+// Defines void name(address, length), which keeps the general registers as LLVM's preserve_most
+// does. It appends to the ring of the thread-local `cursor`, or else calls the ordinary function
+// `slowly`.
+//
+// A signal handler must not append in the middle of that. So it is a restartable sequence: the
+// kernel sends an interrupted thread to .Lflagged, which keeps the cursor busy instead, for two more
+// stores. That also serves a thread with no rseq, and one whose rseq_cs the kernel has cleared.
+#define SNAPSHOT_DEFINE_MARK(name, cursor, version, slowly)                                     \
+  asm(".pushsection .data.rel.ro, \"aw\"; .p2align 5\n"                                         \
+      ".Lrseq_cs: .quad 0, .Lsequence, .Ldone - .Lsequence, .Lflagged\n"                        \
+      ".popsection; .pushsection .text; .p2align 6\n"                                           \
+      ".globl " #name "; .type " #name ", @function\n"                                          \
+      #name ": .cfi_startproc\n"                                                                \
+      "  mov " #cursor "@gottpoff(%rip), %r11\n"                                                \
+      "  cmpb $0, %fs:56(%r11); jne .Lslow\n"                                                   \
+      "  movq %rax, %xmm0; movq %rcx, %xmm1\n"                                                  \
+      "  mov %fs:48(%r11), %rcx; lea .Lrseq_cs(%rip), %rax\n"                                   \
+      ".Lsequence:\n"                                                                           \
+      "  cmp %rax, 8(%rcx); jne .Lflagged\n"                                                    \
+      "  cmpl $0, 4(%rcx); js .Lflagged\n"                                                      \
+      SNAPSHOT_APPEND_MARK(version, ".Ldone", ".Lflagged")                                      \
+      ".Ldone: movq %xmm0, %rax; movq %xmm1, %rcx; ret\n"                                       \
+      "  ud1 0x53053053(%rip), %edi\n"  /* ends in the signature that glibc registers */        \
+      ".Lflagged: mov " #cursor "@gottpoff(%rip), %r11\n"                                       \
+      "  mov %fs:48(%r11), %rcx; cmpl $0, 4(%rcx); js 1f\n"                                     \
+      "  lea .Lrseq_cs(%rip), %rax; mov %rax, 8(%rcx)\n"                                        \
+      "1: movb $1, %fs:56(%r11)\n"                                                              \
+      SNAPSHOT_APPEND_MARK(version, "2f", "3f")                                                 \
+      "2: mov " #cursor "@gottpoff(%rip), %r11; movb $0, %fs:56(%r11); jmp .Ldone\n"            \
+      "3: mov " #cursor "@gottpoff(%rip), %r11; movb $0, %fs:56(%r11)\n"                        \
+      "  movq %xmm0, %rax; movq %xmm1, %rcx\n"                                                  \
+      ".Lslow: .irp r, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11\n"  /* nine align the stack */ \
+      "  push %\\r; .cfi_adjust_cfa_offset 8\n"                                                 \
+      "  .endr\n"                                                                               \
+      "  call " #slowly "\n"                                                                    \
+      "  .irp r, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax\n"                                   \
+      "  pop %\\r; .cfi_adjust_cfa_offset -8\n"                                                 \
+      "  .endr\n"                                                                               \
+      "  ret; .cfi_endproc\n"                                                                   \
+      ".size " #name ", . - " #name "\n"                                                        \
       ".popsection")
 // clang-format on

@@ -16,7 +16,8 @@ constexpr std::uint16_t all_pages = 0xffff;
 }  // namespace
 
 // Whatever fails here is done at a fault instead.
-void FirstTouches::note_new_page(std::uint64_t offset, const track::View& view) {
+void FirstTouches::note_new_page(std::uint64_t offset, const track::View& view,
+                                 const std::byte* file) {
   const std::uint64_t block = offset / block_size;
   if (block >= blocks_.size() && !blocks_.resize(block + 1).is_ok()) return;
   commits_since_new_page_ = 0;
@@ -28,6 +29,7 @@ void FirstTouches::note_new_page(std::uint64_t offset, const track::View& view) 
   const Extent ahead = view.in_file().within({block * block_size, block_size});
   best_effort(os::advise({view.range.start + (ahead.start - view.offset), ahead.length},
                          MADV_POPULATE_WRITE));
+  best_effort(os::advise({address_of(file + ahead.start), ahead.length}, MADV_POPULATE_READ));
 }
 
 }  // namespace snapshot::region

@@ -13,8 +13,9 @@ namespace snapshot::region {
 
 class FirstTouches {
  public:
-  // For marks that were committed, all of which `view` shows.
-  void note(const engine::Marks& marks, const track::View& view) {
+  // For marks that were committed, all of which `view` shows. The engine's mapping of the
+  // `file` is about to meet the same pages, and gets them too.
+  void note(const engine::Marks& marks, const track::View& view, const std::byte* file) {
     // Once few commits reach a new page, it is enough to look at some.
     ++commits_since_new_page_;
     if (commits_since_new_page_ > patience && commits_since_new_page_ % interval != 0) return;
@@ -22,7 +23,7 @@ class FirstTouches {
       const std::uint64_t offset = marks[at].start;
       const std::uint64_t block = offset / block_size;
       if (block >= blocks_.size() || (blocks_[block] & bit_of(offset)) == 0) [[unlikely]] {
-        note_new_page(offset, view);
+        note_new_page(offset, view, file);
       }
     }
   }
@@ -37,7 +38,7 @@ class FirstTouches {
   static unsigned bit_of(std::uint64_t offset) {
     return 1U << (offset / page_size % pages_in_block);
   }
-  void note_new_page(std::uint64_t offset, const track::View& view);
+  void note_new_page(std::uint64_t offset, const track::View& view, const std::byte* file);
 
   Vector<Pages> blocks_;  // A bit for each page that has been copied.
   std::uint64_t commits_since_new_page_ = 0;

@@ -29,7 +29,7 @@ inline bool Region::commit_ring(track::Lane& lane, const track::View& view) {
   if (length_ > memory_budget_) {
     pages_touched_ += marks.end - marks.first;
   } else {
-    touches_.note(marks, view);
+    touches_.note(marks, view, tracker_.old_bytes());
   }
   lane.ring.tail.store(marks.end, std::memory_order_release);
   return true;

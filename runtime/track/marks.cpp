@@ -49,6 +49,7 @@ void aim_cursor(std::uint64_t version, const View& view, Lane* lane) {
       // With nothing to prefetch, it is the line that was just written.
       .old_bytes = old != nullptr ? address_of(old) : view.range.start - view.offset,
       .ring = lane != nullptr ? &lane->ring : nullptr,
+      .rseq = os::own_rseq(),
       .is_busy = true};
 }
 

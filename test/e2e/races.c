@@ -81,7 +81,8 @@ static volatile size_t handler_next;
 static void number_in_handler(int signal) {
   (void)signal;
   if (handler_next > 0) {
-    number_word(--handler_next);
+    const size_t index = --handler_next;
+    words[index] = (long)index + 1;  // Once, so that no second mark covers for it.
   }
 }
 

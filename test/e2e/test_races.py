@@ -51,6 +51,14 @@ def test_a_signal_handler_may_interrupt_a_store_or_a_commit(folder, tracking):
     assert_numbered(file)
 
 
+def test_a_signal_handler_may_interrupt_a_store_where_sequences_do_not_restart(folder):
+    file = zeros(folder / "data", 100_000)
+    play(
+        "signal_handler", file, SNAPSHOT_TRACKING="compiler", GLIBC_TUNABLES="glibc.pthread.rseq=0"
+    )
+    assert_numbered(file)
+
+
 def test_an_atomic_store_that_the_committer_saw_is_in_its_commit(folder):
     file = zeros(folder / "data", 1000)
     play("atomic_seen", file, SNAPSHOT_TRACKING="compiler")

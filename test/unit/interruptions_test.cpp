@@ -1,6 +1,7 @@
 // Races with no luck in them: the processor traps after each instruction of a store or a commit,
 // and there a signal handler or another thread does something.
 
+#include <linux/rseq.h>
 #include <ucontext.h>
 
 #include <csignal>
@@ -8,6 +9,7 @@
 
 #include "mapped_file.h"
 #include "os/x86.h"
+#include "track/marks.h"
 #include "worker.h"
 
 namespace snapshot::test {
@@ -28,6 +30,7 @@ struct Stepping {
   bool is_over;
 };
 volatile Stepping stepping;
+greg_t* next_instruction;  // For the intruder.
 
 void on_trap(int /*signal*/, siginfo_t* /*info*/, void* opaque) {
   auto& context = *static_cast<ucontext_t*>(opaque);
@@ -39,6 +42,7 @@ void on_trap(int /*signal*/, siginfo_t* /*info*/, void* opaque) {
   context.uc_mcontext.gregs[REG_EFL] |= trap_flag;
   stepping.wait = stepping.wait - 1;
   if (stepping.wait != 0) return;
+  next_instruction = &context.uc_mcontext.gregs[REG_RIP];
   (*stepping.intruder)();
   stepping.has_intruded = true;
   stepping.wait = stepping.period;
@@ -116,6 +120,27 @@ class Interruptions : public EngineTest {
     return has_missed;
   }
 
+  // The kernel would end the mark's restartable sequence at the first trap. So the mark gets an
+  // rseq that the kernel does not know of, and `kernel` acts on that before the handler runs.
+  bool can_sequence_lose(const std::function<void(const rseq_cs&)>& kernel, const Job& intruder) {
+    static os::Rseq stand_in = {.cpu_id = 0};
+    const Job to_file = [&] { store_to(*file); };
+    const Job handler = [&] {
+      kernel(*reinterpret_cast<const rseq_cs*>(pointer_to(stand_in.rseq_cs)));
+      intruder();
+    };
+    bool has_lost = false;
+    for (unsigned at = 1;; ++at) {
+      to_file();
+      track::this_thread.cursor.rseq = &stand_in;
+      to_file();  // This names the sequence.
+      const bool was_interrupted = interrupt(to_file, handler, at);
+      track::this_thread.cursor.rseq = os::own_rseq();
+      has_lost |= !commits_everything();
+      if (has_lost || !was_interrupted) return has_lost;
+    }
+  }
+
   std::optional<MappedFile> file;
   std::optional<MappedFile> other;
   Worker worker;
@@ -140,6 +165,21 @@ TEST_P(Interruptions, handler_stores_in_a_store_that_finds_its_ring_full) {
   };
   try_each_instruction(fill_ring, to_file, to_file);
   try_each_instruction([] {}, to_file, fill_ring);
+}
+
+TEST_P(Interruptions, handler_stores_or_commits_in_a_restartable_sequence) {
+  const auto restart = [](const rseq_cs& sequence) {
+    if (Extent{sequence.start_ip, sequence.post_commit_offset}.contains(*next_instruction)) {
+      *next_instruction = static_cast<greg_t>(sequence.abort_ip);
+    }
+  };
+  EXPECT_FALSE(can_sequence_lose(restart, [&] { store_to(*file); }));
+  EXPECT_FALSE(can_sequence_lose(restart, [&] { store_to(*other); }));
+  EXPECT_FALSE(can_sequence_lose(restart, [&] { file->commit(); }));
+}
+
+TEST_P(Interruptions, sequence_that_is_not_restarted_can_lose_a_mark) {
+  EXPECT_TRUE(can_sequence_lose([](const rseq_cs& /*sequence*/) {}, [&] { store_to(*file); }));
 }
 
 TEST_P(Interruptions, handler_commits_in_a_store) {
