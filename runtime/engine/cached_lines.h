@@ -80,13 +80,14 @@ class CachedLines {
     count_ = add(log::Target::decode(load_word(entries.data())).start, count_);  // For latest.
   }
 
-  // Returns the new count.
+  // Returns the new count. It has no branch, since none would be predicted.
   std::size_t add(std::uint64_t offset, std::size_t count) {
     std::uint8_t& guess = guesses_[offset / line_size % guesses_.size()];
-    if (guess < count && (offsets_[guess] ^ offset) < line_size) return count;
-    guess = static_cast<std::uint8_t>(count);
+    const std::size_t is_new =
+        std::size_t{guess >= count} | std::size_t{(offsets_[guess] ^ offset) >= line_size};
+    guess += static_cast<std::uint8_t>(is_new * (count - guess));
     offsets_[count] = offset;
-    return count + 1;
+    return count + is_new;
   }
 
   std::size_t count_ = 0;

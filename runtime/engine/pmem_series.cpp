@@ -14,7 +14,7 @@ using log::lanes::Phase;
 constexpr std::size_t samples_in_first_record = 4;
 constexpr std::uint64_t sampling_interval = 32;
 
-// False if they do not all fit, or one crosses the edge of a page or of the window.
+// False if they do not all fit, or one crosses the edge of the window.
 bool fill(log::RecordBuilder& record, const Marks marks) {
   log::RecordBuilder::Entries entries(record);
   const auto add = [&](Extent mark) {
@@ -25,8 +25,10 @@ bool fill(log::RecordBuilder& record, const Marks marks) {
   for (std::uint64_t at = marks.first; at != marks.end; ++at) {
     const Extent mark = marks[at];
     // Most are of one word, and a shorter loop has more cache misses under way at once.
-    const bool is_added = mark.length == word_size ? add({mark.start, word_size}) : add(mark);
-    if (!is_added) return false;
+    if (mark.length == word_size ? add({mark.start, word_size}) : add(mark)) continue;
+    for (const Extent piece : Pieces(mark, page_size)) {
+      if (!add(piece)) return false;
+    }
   }
   return true;
 }

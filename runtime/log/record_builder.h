@@ -1,6 +1,7 @@
 // Puts one record together in memory.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -64,7 +65,8 @@ class RecordBuilder {
   // Samples come after all entries.
   void add_sample(Extent target, const std::byte* bytes) {
     std::uint64_t word = 0;
-    os::x86::copy_unseen(&mutable_bytes_of(word)[target.start % word_size], bytes, target.length);
+    os::x86::copy_unseen(&mutable_bytes_of(word)[target.start % word_size], bytes,
+                         std::min(target.length, word_size));
     put(size_ + offsetof(Sample, target), Target::encode(target));
     put(size_ + offsetof(Sample, word), word);
     size_ += sizeof(Sample);

@@ -101,8 +101,17 @@ template <class Unit>
                                                std::size_t length) {
   if (length == word_size) [[likely]] {
     move<std::uint64_t>(to, from);
-  } else if (length <= line_size && (address_of(from) | length) % word_size == 0) {
-    for (std::size_t at = 0; at < length; at += word_size) move<std::uint64_t>(to + at, from + at);
+  } else if (length >= 16 && length <= 2 * line_size &&
+             (address_of(from) | length) % word_size == 0) {
+    // From both ends, so that few branches depend on the length.
+    const auto move_pair = [&](std::size_t at) {
+      const std::size_t opposite = length - sizeof(__m128i) - at;
+      move<__m128i>(to + at, from + at);
+      move<__m128i>(to + opposite, from + opposite);
+    };
+    move_pair(0);
+    if (length > 32) move_pair(16);
+    if (length > 64) move_pair(32), move_pair(48);
   } else {
     copy_any(to, from, length);
   }
