@@ -36,9 +36,9 @@ function(bench_object source build)
   add_custom_target(bench_${name} DEPENDS ${object})
 endfunction()
 
-# Adds the target bench-NAME, which builds bench/NAME.
+# Adds the target bench-NAME, which builds bench/NAME. FIRST and LINK go round the objects.
 function(bench_program name build)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "OPTIONAL" "" "LINK")
+  cmake_parse_arguments(PARSE_ARGV 2 arg "OPTIONAL" "" "FIRST;LINK")
   add_custom_target(bench-${name} DEPENDS ${name})
   bench_object(harness/harness.cpp plain)
   set(objects ${object})
@@ -52,7 +52,7 @@ function(bench_program name build)
     add_dependencies(bench-${name} bench_${stem})
   endforeach()
   add_custom_command(OUTPUT ${name}
-    COMMAND ${${build}_cxx} ${objects} ${arg_LINK} -o ${name}
+    COMMAND ${${build}_cxx} ${arg_FIRST} ${objects} ${arg_LINK} -o ${name}
     DEPENDS ${objects}
     VERBATIM)
   if(build STREQUAL snapshot)
@@ -61,6 +61,18 @@ function(bench_program name build)
   if(NOT arg_OPTIONAL)
     add_dependencies(bench bench-${name})
   endif()
+endfunction()
+
+# Adds the target bench-NAME, which builds bench/NAME-at-N: the same objects, N bytes further on.
+function(bench_placements name build)
+  add_custom_target(bench-${name})
+  # The step reaches each 16 bytes of a cache line, and other lines of a page.
+  foreach(bytes RANGE 0 3696 528)
+    set(padding ${CMAKE_CURRENT_BINARY_DIR}/padding-${bytes}.c)
+    file(CONFIGURE OUTPUT ${padding} CONTENT "__asm__(\".text; .p2align 6; .skip ${bytes}\");\n")
+    bench_program(${name}-at-${bytes} ${build} ${ARGN} FIRST -x c ${padding} -x none)
+    add_dependencies(bench-${name} bench-${name}-at-${bytes})
+  endforeach()
 endfunction()
 
 if(SNAPSHOT_BENCH)
@@ -74,7 +86,7 @@ foreach(build IN ITEMS plain snapshot)
   bench_program(structures-${build} ${build} structures/main.cpp)
   bench_program(dense-${build} ${build} workloads/dense.cpp)
   bench_program(rewrite-${build} ${build} workloads/rewrite.cpp)
-  bench_program(unmapped-${build} ${build} workloads/unmapped.cpp workloads/unmapped_kernels.c)
+  bench_placements(unmapped-${build} ${build} workloads/unmapped.cpp workloads/unmapped_kernels.c)
 endforeach()
 bench_program(updates-pmdk plain updates/main.cpp updates/pmdk.cpp LINK -lpmemobj)
 bench_program(updates-lmdb plain updates/main.cpp updates/lmdb.cpp LINK -llmdb)

@@ -4,10 +4,11 @@ import json
 import os
 import re
 import resource
+import statistics
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -132,6 +133,26 @@ class Workload:
             if self.memory_mib:
                 figures["limit_share"] = figures["peak_bytes"] / (self.memory_mib << 20)
         return cases
+
+
+@dataclass(frozen=True)
+class Placements(Workload):
+    """The mean over several links of one program, whose code lies at different addresses.
+
+    Where a loop happens to lie can change its time by more than Snapshot's checks do.
+    """
+
+    def measure(self, places: Places) -> dict[str, Figures]:
+        runs = [
+            Workload.measure(replace(self, program=link.name), places)
+            for link in sorted(places.build.glob(f"bench/{self.program}-at-*"))
+        ]
+        if not runs:
+            raise Failure(f"{self.program} has not been built")
+        return {
+            case: {name: statistics.fmean(one[case][name] for one in runs) for name in figures}
+            for case, figures in runs[0].items()
+        }
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from .jobs import Compilation, Job, Medium, Workload
+from .jobs import Compilation, Job, Medium, Placements, Workload
 
 FOLDERS: tuple[Medium, ...] = ("disk", "pmem")
 RELAXED = {"SNAPSHOT_DURABILITY": "relaxed"}
@@ -165,8 +165,9 @@ def tracking(size: Size) -> Iterator[Job]:
 
 
 def unmapped(size: Size) -> Iterator[Job]:
-    yield Workload("{}", "Snapshot", "unmapped-snapshot", "pmem", {"ms": size.pmem_ms // 4})
-    yield Workload("{}", "plain", "unmapped-plain", "pmem", {"ms": size.pmem_ms // 4})
+    options = {"ms": size.pmem_ms // 20 + 1}
+    yield Placements("{}", "Snapshot", "unmapped-snapshot", "pmem", options)
+    yield Placements("{}", "plain", "unmapped-plain", "pmem", options)
 
 
 def compile_time(size: Size) -> Iterator[Job]:

@@ -1,4 +1,6 @@
 // Store-heavy code that touches no mapping: what the rest of a program pays for the pass.
+#include <malloc.h>
+
 #include <algorithm>
 #include <charconv>
 #include <numeric>
@@ -70,6 +72,10 @@ void measure(const Options& options, const char* phase, Kernel is_right) {
 }
 
 void run(const Options& options) {
+  // Or luck decides whether each pass faults its memory in again, which would hide the checks too.
+  mallopt(M_TRIM_THRESHOLD, 64 * mebibyte);
+  mallopt(M_MMAP_THRESHOLD, 16 * mebibyte);
+
   Keys keys(key_count);
   Random random(0);
   std::ranges::generate(keys, [&] { return scramble(random.below(key_count)); });
