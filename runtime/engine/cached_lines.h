@@ -30,7 +30,10 @@ class CachedLines {
 
   // Stores one record's entries. It must not be full.
   [[gnu::always_inline]] void store(const os::Pmem& file, Bytes entries) {
-    if (entries.size() >= limits.smallest_batch) return store_batch(file, entries);
+    // A large record among small ones tends to meet its lines repeatedly, as in a tree's rotation.
+    const std::size_t smallest_batch = limits.smallest_batch * (was_large_ ? 1 : lone_factor);
+    was_large_ = entries.size() >= limits.smallest_batch;
+    if (entries.size() >= smallest_batch) return store_batch(file, entries);
     std::size_t count = count_;
     for_each(entries, [&](std::uint64_t offset, Bytes bytes) {
       file.store(offset, bytes);
@@ -48,10 +51,11 @@ class CachedLines {
   }
 
  private:
+  static constexpr std::size_t lone_factor = 4;
   // An entry takes a word or more for each line that it touches.
   static constexpr std::size_t most_lines =
-      Limits{}.lines_in_flush + (Limits{}.smallest_batch / word_size);
-  static_assert(most_lines <= UINT8_MAX);
+      Limits{}.lines_in_flush + (lone_factor * Limits{}.smallest_batch / word_size);
+  static_assert(most_lines <= UINT16_MAX);
 
   template <class Visitor>  // void(std::uint64_t offset, Bytes)
   [[gnu::always_inline]] static void for_each(Bytes entries, Visitor visit) {
@@ -72,7 +76,8 @@ class CachedLines {
     } while (offset < end);
   }
 
-  // Keeps the entries themselves, which is quicker than to list so many lines.
+  // Keeps the entries themselves, which is quicker than to list so many lines, but flushes a line
+  // once for each entry in it.
   void store_batch(const os::Pmem& file, Bytes entries) {
     for_each(entries, [&](std::uint64_t offset, Bytes bytes) { file.store(offset, bytes); });
     std::memcpy(batch_.data(), entries.data(), entries.size());
@@ -82,18 +87,19 @@ class CachedLines {
 
   // Returns the new count. It has no branch, since none would be predicted.
   std::size_t add(std::uint64_t offset, std::size_t count) {
-    std::uint8_t& guess = guesses_[offset / line_size % guesses_.size()];
+    std::uint16_t& guess = guesses_[offset / line_size % guesses_.size()];
     const std::size_t is_new =
         std::size_t{guess >= count} | std::size_t{(offsets_[guess] ^ offset) >= line_size};
-    guess += static_cast<std::uint8_t>(is_new * (count - guess));
+    guess += static_cast<std::uint16_t>(is_new * (count - guess));
     offsets_[count] = offset;
     return count + is_new;
   }
 
   std::size_t count_ = 0;
   std::size_t batch_size_ = 0;
+  bool was_large_ = false;
   // Where a line may be in the list. A wrong guess only has it flushed twice.
-  std::array<std::uint8_t, 256> guesses_{};
+  std::array<std::uint16_t, 256> guesses_{};
   std::array<std::uint64_t, most_lines> offsets_{};
   alignas(line_size) std::array<std::byte, log::longest_record> batch_;
 };

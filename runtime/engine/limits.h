@@ -22,7 +22,7 @@ struct Limits {
   // commits the wait for their own flushes, and waiting longer would find the pages gone from the
   // TLB.
   std::size_t lines_in_flush = 64;
-  // A record whose entries take this much is a batch by itself.
+  // In a run of records whose entries take this much, each is a batch by itself.
   std::size_t smallest_batch = kib;
 };
 
