@@ -7,10 +7,11 @@
 #include <array>
 #include <cerrno>
 
+#include "base/text.h"
 #include "os/file.h"
 #include "os/place.h"
 #include "os/program.h"
-#include "region/settings.h"
+
 
 namespace snapshot::region {
 namespace {

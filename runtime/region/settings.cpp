@@ -3,7 +3,6 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <cstring>
 #include <span>
@@ -11,6 +10,7 @@
 
 #include "base/heap.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "os/observer.h"
 #include "region/report.h"
 
@@ -38,12 +38,6 @@ constexpr std::array<Choice, 5> choices = {{
      [](int word) { settings.discards_on_close = word; }},
     {"SNAPSHOT_VERBOSE", {"0", "1"}, [](int word) { settings.is_verbose = word; }},
 }};
-
-// Not strcasecmp, since in a Turkish locale "FILE" is not "file".
-bool is_word(std::string_view text, std::string_view word) {
-  return std::ranges::equal(text, word, {},
-                            [](char c) { return c >= 'A' && c <= 'Z' ? c | 32 : c; });
-}
 
 void add_to_list(Path& list, std::string_view item) {
   best_effort(list.assign({list.view(), list.empty() ? "" : ", ", item}));  // They are short.
@@ -107,12 +101,5 @@ void load_settings() {
 }
 
 const char* name_of(Tracking tracking) { return tracking_words[static_cast<int>(tracking)]; }
-
-std::string_view without_blanks(std::string_view text) {
-  constexpr std::string_view blanks = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-  text.remove_suffix(text.size() - (text.find_last_not_of(blanks) + 1));
-  return text;
-}
 
 }  // namespace snapshot::region

@@ -28,6 +28,4 @@ void load_settings();
 
 const char* name_of(Tracking tracking);
 
-std::string_view without_blanks(std::string_view text);
-
 }  // namespace snapshot::region
