@@ -73,6 +73,8 @@ def relaxed(size: Size) -> Iterator[Job]:
     for count in (1, 10, 100):
         job = updates(size, "disk", count, ms=size.disk_ms * 2 // 3, sample_every=7)
         yield replace(job, settings=RELAXED)
+    job = updates(size, "disk", 1, ms=size.disk_ms * 2 // 3, sample_every=7, mib=1, hot_percent=1)
+    yield replace(job, case="1 update, always in the same 10 KiB", settings=RELAXED)
 
 
 def on_each_heap(case: str, **options: object) -> Iterator[Job]:

@@ -61,12 +61,12 @@ Status FileEngine::append_buffered(Changes changes, std::uint64_t length, std::u
   TRY(make_room(size));
   TRY(blocks_.reserve(changes));  // E4.
   const std::lock_guard lock(state_mutex_);
-  TRY(unsynced_.reserve(changes.size(), size));
   buffered_.clear();
   End end = end_;
   TRY(make_records(changes, length, end, [&](std::uint64_t /*position*/, Bytes record) {
     return buffered_.append(record);
   }));
+  TRY(unsynced_.reserve(changes.size(), size));  // After the samples, which may add to it.
   TRY(write_log(end_.position, buffered_));
   end_ = end;
 
@@ -246,7 +246,20 @@ Status FileEngine::read(std::uint64_t offset, MutableBytes buffer, Bytes& bytes)
   return read_pending(offset, buffer);
 }
 
-Status FileEngine::read_pending(std::uint64_t offset, MutableBytes buffer) const {
+// Joins a crowded page's pieces first, or each relaxed commit to it would take longer than the last.
+Status FileEngine::read_pending(std::uint64_t offset, MutableBytes buffer) {
+  for (const Extent part : Pieces({offset, buffer.size()}, page_size)) {
+    const Extent span = unsynced_.crowded_span(part.start, limits.most_pieces);
+    if (span.empty()) continue;
+    std::array<std::byte, page_size> page;
+    const MutableBytes joined = MutableBytes(page).first(span.length);
+    TRY(read_through_batches(span.start, joined));
+    best_effort(unsynced_.add(span.start, joined));  // Or the pieces stay.
+  }
+  return read_through_batches(offset, buffer);
+}
+
+Status FileEngine::read_through_batches(std::uint64_t offset, MutableBytes buffer) const {
   TRY(file_.read(offset, buffer));
   flushing_.overlay(offset, buffer);
   unsynced_.overlay(offset, buffer);

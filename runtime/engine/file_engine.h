@@ -49,7 +49,8 @@ class FileEngine final : public Engine {
   Status make_records(Changes changes, std::uint64_t length, End& end, RecordSink sink);
   Status add_samples(Changes changes, std::uint64_t sequence);
   Status write_log(std::uint64_t position, Bytes bytes);
-  Status read_pending(std::uint64_t offset, MutableBytes buffer) const;
+  Status read_pending(std::uint64_t offset, MutableBytes buffer);
+  Status read_through_batches(std::uint64_t offset, MutableBytes buffer) const;
   Status make_room(std::uint64_t size);
   Status double_log(std::uint64_t needed);
   Status flush();

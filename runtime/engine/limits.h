@@ -15,6 +15,8 @@ struct Limits {
   std::uint64_t longest_log = 4 * mib;
   // A commit whose records take more goes to the file from the log, and not from memory.
   std::uint64_t largest_buffered = 2 * mib;
+  // A page that is read while more changes to it wait for a flush has them joined.
+  std::size_t most_pieces = 256;
 
   // The pmem engine's series takes no more records once it is this long.
   std::uint64_t longest_series = log::longest_record;

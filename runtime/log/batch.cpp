@@ -23,13 +23,19 @@ Status Batch::add(std::uint64_t offset, Bytes bytes) {
   std::memcpy(&arena_[position + sizeof piece], bytes.data(), bytes.size());
 
   Page& page = *pages_.find_or_add(offset / page_size);
-  if (page.end == 0) {
-    page = {position, position, piece.start, end};
+  if (page.count == 0 || (piece.start <= page.start && page.end <= end)) {
+    page = {position, position, 1, piece.start, end};
   } else {
     std::memcpy(&arena_[page.last + offsetof(Piece, next)], &position, sizeof position);
-    page = {page.first, position, std::min(page.start, piece.start), std::max(page.end, end)};
+    page = {page.first, position, page.count + 1, std::min(page.start, piece.start), std::max(page.end, end)};
   }
   return Status::ok();
+}
+
+Extent Batch::crowded_span(std::uint64_t offset, std::size_t most) const {
+  const Page page = pages_.get(offset / page_size);
+  const std::uint64_t base = round_down(offset, page_size);
+  return page.count > most ? Extent::between(base + page.start, base + page.end) : Extent{};
 }
 
 Batch::Piece Batch::piece_at(std::uint32_t position) const {
@@ -42,7 +48,7 @@ void Batch::overlay(std::uint64_t offset, MutableBytes bytes) const {
   const Extent wanted = {offset, bytes.size()};
   for (std::uint64_t base = round_down(offset, page_size); base < wanted.end(); base += page_size) {
     const Page page = pages_.get(base / page_size);
-    if (page.end == 0) continue;
+    if (page.count == 0) continue;
     std::uint32_t position = page.first;
     do {
       const Piece piece = piece_at(position);
@@ -62,7 +68,7 @@ Status Batch::write_to(const os::File& file) const {
   for (const auto& [index, page, next] : pages_) {
     const std::uint64_t offset = (index * page_size) + page.start;
     const MutableBytes bytes = MutableBytes(buffer).first(page.end - page.start);
-    if (piece_at(page.last).length != bytes.size()) TRY(file.read(offset, bytes));
+    if (page.count != 1) TRY(file.read(offset, bytes));
     overlay(offset, bytes);
     TRY(file.write(offset, bytes));
   }

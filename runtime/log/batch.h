@@ -24,6 +24,10 @@ class Batch {
   // Adds bytes within one page. They win over earlier ones.
   Status add(std::uint64_t offset, Bytes bytes);
 
+  // What the pieces in the page of `offset` span, if they are more than `most`. Adding all of that
+  // drops them, and an overlay then need not pass them.
+  [[nodiscard]] Extent crowded_span(std::uint64_t offset, std::size_t most) const;
+
   // Lays the batch over `bytes`, which were read from the file at `offset`.
   void overlay(std::uint64_t offset, MutableBytes bytes) const;
 
@@ -44,6 +48,7 @@ class Batch {
   struct Page {
     std::uint32_t first;
     std::uint32_t last;
+    std::uint32_t count;
     std::uint16_t start;  // With `end`, spans all its pieces.
     std::uint16_t end;
   };

@@ -42,6 +42,7 @@ void lower_limits(Random& random) {
   engine::limits.first_log = 2 * page_size;
   engine::limits.longest_log = random.between(2, 6) * page_size;
   engine::limits.largest_buffered = random.between(1, 3) * page_size;
+  engine::limits.most_pieces = random.between(1, 4);
   engine::limits.longest_series = random.between(1, 8) * 512;
   engine::limits.smallest_batch = random.between(1, 10) * 100;
   engine::limits.lines_in_flush = random.between(1, 16);

@@ -45,6 +45,7 @@ class Life {
     engine::limits.first_log = 8 * kib;
     engine::limits.longest_log = 32 * kib;
     engine::limits.largest_buffered = 16 * kib;
+    engine::limits.most_pieces = 1;
     engine::limits.longest_series = 4 * kib;
     shared.injector.disarm();
     on_system_call = [this](long number, const Arguments& with) { return call(number, with); };

@@ -166,6 +166,19 @@ RC_GTEST_PROP(BatchTest, later_bytes_win_in_an_overlay_and_in_the_file, ()) {
   RC_ASSERT(read_file(folder / "file") == model);
 }
 
+TEST(BatchTest, bytes_that_span_a_crowded_page_take_the_place_of_its_pieces) {
+  const std::array<std::byte, 100> bytes{};
+  log::Batch batch;
+  for (const std::uint64_t at : {10, 50, 109}) {
+    ASSERT_TRUE(batch.add(page_size + at, Bytes(bytes).first(1)).is_ok());
+  }
+  EXPECT_TRUE(batch.crowded_span(0, 2).empty());
+  EXPECT_TRUE(batch.crowded_span(page_size, 3).empty());
+  EXPECT_EQ(batch.crowded_span(page_size, 2), (Extent{page_size + 10, 100}));
+  ASSERT_TRUE(batch.add(page_size + 10, bytes).is_ok());
+  EXPECT_TRUE(batch.crowded_span(page_size, 1).empty());
+}
+
 // The address map. Its pages here lie across the edge of a granule, where nothing is mapped.
 
 RC_GTEST_PROP(AddressMapTest, finds_what_was_last_set_for_each_page, ()) {
