@@ -32,13 +32,13 @@ extern "C" {
 
 // The linker's marks round the code of the library that uses them.
 [[gnu::visibility("hidden")]] extern const char __ehdr_start[];
-[[gnu::visibility("hidden")]] extern const char __etext[];
+[[gnu::visibility("hidden")]] extern const char _etext[];
 }
 
 namespace snapshot::abi {
 
 static inline bool is_in_this_library(const void* code) {
-  return code >= __ehdr_start && code < __etext;
+  return code >= __ehdr_start && code < _etext;
 }
 
 // A function of libc's, looked up at its first use, which may come before any constructor.

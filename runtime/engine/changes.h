@@ -33,6 +33,9 @@ struct Marks {
   Extent operator[](std::uint64_t at) const {
     return ring.marks[at % os::x86::MarkRing::size].extent();
   }
+  [[nodiscard]] const std::byte* bytes_at(std::uint64_t offset) const {
+    return bytes + (offset - window.start);
+  }
 };
 
 // Starts a record with as many changes as fit, and returns how many.

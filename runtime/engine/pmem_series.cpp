@@ -20,7 +20,7 @@ bool fill(log::RecordBuilder& record, const Marks marks) {
   const auto add = [&](Extent mark) {
     return mark.start >= marks.window.start && mark.end() <= marks.window.end() &&
            (mark.start % page_size) + mark.length <= page_size &&
-           entries.add(mark, marks.bytes + (mark.start - marks.window.start));
+           entries.add(mark, marks.bytes_at(mark.start));
   };
   for (std::uint64_t at = marks.first; at != marks.end; ++at) {
     const Extent mark = marks[at];

@@ -72,6 +72,7 @@ template <class Unit>
   asm volatile("");  // Or the compiler turns a loop of these into a call to memcpy.
 }
 
+// Copies upwards, as the kernel does, so `to` may overlap `from` from below.
 [[gnu::noinline]] inline void copy_any(std::byte* to, const std::byte* from, std::size_t length) {
   if (length >= 16 * line_size && address_of(from) % word_size == 0) {
     asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(length) : : "memory");
@@ -96,7 +97,7 @@ template <class Unit>
 }
 
 // A copy that no wrapper marks and no sanitizer sees. It is for the working copy, which the runtime
-// restores without a mark, and reads while other threads store to it.
+// restores without a mark, and reads while other threads store to it. The ranges must not overlap.
 [[gnu::always_inline]] inline void copy_unseen(std::byte* to, const std::byte* from,
                                                std::size_t length) {
   if (length == word_size) [[likely]] {
@@ -119,7 +120,7 @@ template <class Unit>
 
 // The first step of a mark, and what it works on. While a program's store waits for its cache line,
 // the stores behind it fill the processor's queue, and then the next miss cannot overlap with it.
-// So this makes only two, where a compiled function that keeps every register makes fifteen.
+// So this makes only three, where a compiled function that keeps every register makes fifteen.
 
 struct MarkRing {
   static constexpr std::uint64_t size = 4096;
@@ -184,40 +185,38 @@ static_assert(offsetof(Rseq, cpu_id) == 4 && offsetof(Rseq, rseq_cs) == 8);
 // `slowly`.
 //
 // A signal handler must not append in the middle of that. So it is a restartable sequence: the
-// kernel sends an interrupted thread to .Lflagged, which keeps the cursor busy instead, for two more
-// stores. That also serves a thread with no rseq, and one whose rseq_cs the kernel has cleared.
-#define SNAPSHOT_DEFINE_MARK(name, cursor, version, slowly)                                     \
-  asm(".pushsection .data.rel.ro, \"aw\"; .p2align 5\n"                                         \
-      ".Lrseq_cs: .quad 0, .Lsequence, .Ldone - .Lsequence, .Lflagged\n"                        \
-      ".popsection; .pushsection .text; .p2align 6\n"                                           \
-      ".globl " #name "; .type " #name ", @function\n"                                          \
-      #name ": .cfi_startproc\n"                                                                \
-      "  mov " #cursor "@gottpoff(%rip), %r11\n"                                                \
-      "  cmpb $0, %fs:56(%r11); jne .Lslow\n"                                                   \
-      "  movq %rax, %xmm0; movq %rcx, %xmm1\n"                                                  \
-      "  mov %fs:48(%r11), %rcx; lea .Lrseq_cs(%rip), %rax\n"                                   \
-      ".Lsequence:\n"                                                                           \
-      "  cmp %rax, 8(%rcx); jne .Lflagged\n"                                                    \
-      "  cmpl $0, 4(%rcx); js .Lflagged\n"                                                      \
-      SNAPSHOT_APPEND_MARK(version, ".Ldone", ".Lflagged")                                      \
-      ".Ldone: movq %xmm0, %rax; movq %xmm1, %rcx; ret\n"                                       \
-      "  ud1 0x53053053(%rip), %edi\n"  /* ends in the signature that glibc registers */        \
-      ".Lflagged: mov " #cursor "@gottpoff(%rip), %r11\n"                                       \
-      "  mov %fs:48(%r11), %rcx; cmpl $0, 4(%rcx); js 1f\n"                                     \
-      "  lea .Lrseq_cs(%rip), %rax; mov %rax, 8(%rcx)\n"                                        \
-      "1: movb $1, %fs:56(%r11)\n"                                                              \
-      SNAPSHOT_APPEND_MARK(version, "2f", "3f")                                                 \
-      "2: mov " #cursor "@gottpoff(%rip), %r11; movb $0, %fs:56(%r11); jmp .Ldone\n"            \
-      "3: mov " #cursor "@gottpoff(%rip), %r11; movb $0, %fs:56(%r11)\n"                        \
-      "  movq %xmm0, %rax; movq %xmm1, %rcx\n"                                                  \
-      ".Lslow: .irp r, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11\n"  /* nine align the stack */ \
-      "  push %\\r; .cfi_adjust_cfa_offset 8\n"                                                 \
-      "  .endr\n"                                                                               \
-      "  call " #slowly "\n"                                                                    \
-      "  .irp r, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax\n"                                   \
-      "  pop %\\r; .cfi_adjust_cfa_offset -8\n"                                                 \
-      "  .endr\n"                                                                               \
-      "  ret; .cfi_endproc\n"                                                                   \
-      ".size " #name ", . - " #name "\n"                                                        \
+// kernel sends an interrupted thread to .Lflagged, which keeps the cursor busy instead, for one more
+// store. That also serves a thread with no rseq. The sequence is named every time: if a handler
+// named it and then returned into it, a kernel that debugs rseq would kill the process.
+#define SNAPSHOT_DEFINE_MARK(name, cursor, version, slowly)                               \
+  asm(".pushsection .data.rel.ro, \"aw\"; .p2align 5\n"                                   \
+      ".Lrseq_cs: .quad 0, .Lsequence, .Ldone - .Lsequence, .Lflagged\n"                  \
+      ".popsection; .pushsection .text; .p2align 6\n"                                     \
+      ".globl " #name "; .type " #name ", @function\n"                                    \
+      #name ": .cfi_startproc\n"                                                          \
+      "  mov " #cursor "@gottpoff(%rip), %r11\n"                                          \
+      "  movq %rax, %xmm0; movq %rcx, %xmm1\n"                                            \
+      "  mov %fs:48(%r11), %rcx; cmpl $0, 4(%rcx); js .Lflagged\n"                        \
+      "  lea .Lrseq_cs(%rip), %rax; mov %rax, 8(%rcx)\n"                                  \
+      ".Lsequence: cmpb $0, %fs:56(%r11); jne .Lslow\n"                                   \
+      SNAPSHOT_APPEND_MARK(version, ".Ldone", ".Lslow")                                   \
+      ".Ldone: movq %xmm0, %rax; movq %xmm1, %rcx; ret\n"                                 \
+      "  ud1 0x53053053(%rip), %edi\n"  /* ends in the signature that glibc registers */  \
+      ".Lflagged: mov " #cursor "@gottpoff(%rip), %r11\n"                                 \
+      "  cmpb $0, %fs:56(%r11); jne .Lslow\n"                                             \
+      "  movb $1, %fs:56(%r11)\n"                                                         \
+      SNAPSHOT_APPEND_MARK(version, "1f", "2f")                                           \
+      "1: mov " #cursor "@gottpoff(%rip), %r11; movb $0, %fs:56(%r11); jmp .Ldone\n"      \
+      "2: mov " #cursor "@gottpoff(%rip), %r11; movb $0, %fs:56(%r11)\n"                  \
+      ".Lslow: movq %xmm0, %rax; movq %xmm1, %rcx\n"                                      \
+      "  .irp r, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11\n"  /* nine align the stack */ \
+      "  push %\\r; .cfi_adjust_cfa_offset 8\n"                                           \
+      "  .endr\n"                                                                         \
+      "  call " #slowly "\n"                                                              \
+      "  .irp r, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax\n"                             \
+      "  pop %\\r; .cfi_adjust_cfa_offset -8\n"                                           \
+      "  .endr\n"                                                                         \
+      "  ret; .cfi_endproc\n"                                                             \
+      ".size " #name ", . - " #name "\n"                                                  \
       ".popsection")
 // clang-format on

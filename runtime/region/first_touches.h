@@ -7,15 +7,14 @@
 #include "base/extent.h"
 #include "base/vector.h"
 #include "engine/changes.h"
-#include "track/address_map.h"
 
 namespace snapshot::region {
 
 class FirstTouches {
  public:
-  // For marks that were committed, all of which `view` shows. The engine's mapping of the
-  // `file` is about to meet the same pages, and gets them too.
-  void note(const engine::Marks& marks, const track::View& view, const std::byte* file) {
+  // For marks that were committed. The engine's mapping of the `file` is about to meet the same
+  // pages, and gets them too.
+  void note(const engine::Marks& marks, const std::byte* file) {
     // Once few commits reach a new page, it is enough to look at some.
     ++commits_since_new_page_;
     if (commits_since_new_page_ > patience && commits_since_new_page_ % interval != 0) return;
@@ -23,7 +22,7 @@ class FirstTouches {
       const std::uint64_t offset = marks[at].start;
       const std::uint64_t block = offset / block_size;
       if (block >= blocks_.size() || (blocks_[block] & bit_of(offset)) == 0) [[unlikely]] {
-        note_new_page(offset, view, file);
+        note_new_page(offset, marks, file);
       }
     }
   }
@@ -38,7 +37,7 @@ class FirstTouches {
   static unsigned bit_of(std::uint64_t offset) {
     return 1U << (offset / page_size % pages_in_block);
   }
-  void note_new_page(std::uint64_t offset, const track::View& view, const std::byte* file);
+  void note_new_page(std::uint64_t offset, const engine::Marks& marks, const std::byte* file);
 
   Vector<Pages> blocks_;  // A bit for each page that has been copied.
   std::uint64_t commits_since_new_page_ = 0;

@@ -27,9 +27,11 @@ inline bool Region::commit_ring(track::Lane& lane, const track::View& view) {
   if (!tracker_.has_all_in_ring(lane) || !engine_->commit_marks(marks)) return false;
 
   if (length_ > memory_budget_) {
-    pages_touched_ += marks.end - marks.first;
+    for (std::uint64_t at = marks.first; at != marks.end; ++at) {
+      pages_touched_ += ((marks[at].end() - 1) / page_size) - (marks[at].start / page_size) + 1;
+    }
   } else {
-    touches_.note(marks, view, tracker_.old_bytes());
+    touches_.note(marks, tracker_.old_bytes());
   }
   lane.ring.tail.store(marks.end, std::memory_order_release);
   return true;

@@ -17,6 +17,7 @@
 #include "region/settings.h"
 #include "region/storage.h"
 #include "region/working_copy.h"
+#include "track/address_map.h"
 #include "track/dirty_set.h"
 #include "track/held_mutexes.h"
 #include "track/tracker.h"

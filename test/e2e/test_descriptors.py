@@ -78,6 +78,18 @@ def test_reading_another_file_into_the_mapping_is_tracked(file, start, call):
     assert after_kill(puppet, file) == holding(b"from elsewhere")
 
 
+@pytest.mark.parametrize("size", [8, 24, 64, 120, 200])
+@pytest.mark.parametrize("call", ["pread", "pwrite"])
+def test_a_transfer_moves_bytes_down_within_its_own_mapping(file, puppet, call, size):
+    before = bytes(range(256))
+    mapping = puppet.map(file)
+    mapping.store(before)
+    buffer, offset = (mapping.address, 8) if call == "pread" else (mapping.address + 8, 0)
+    assert getattr(puppet, call)(mapping.fd, buffer, size, offset) == size
+    mapping.sync()
+    assert after_kill(puppet, file) == holding(before[8 : 8 + size] + before[size:])
+
+
 def test_appends_follow_an_uncommitted_shrink(file, puppet):
     mapping = puppet.map(file)
     puppet.ftruncate(mapping.fd, 2)

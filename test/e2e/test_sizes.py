@@ -76,10 +76,10 @@ WITH_MEMORY_LIMIT = """
 """
 
 
-@pytest.mark.parametrize("call", ["memset", "pwrite"])
-def test_a_file_larger_than_the_memory_limit_is_rewritten_within_it(folder, start, call):
+@pytest.mark.parametrize(("call", "step"), [("memset", MIB), ("pwrite", MIB), ("msync", 12 * PAGE)])
+def test_a_file_larger_than_the_memory_limit_is_rewritten_within_it(folder, start, call, step):
     need_root()
-    limit, size, step = 32 * MIB, 96 * MIB, MIB
+    limit, size = 32 * MIB, 96 * MIB
     puppet = start(under=["unshare", "--mount", "sh", "-c", WITH_MEMORY_LIMIT, str(limit)])
     source = puppet.mmap(0, step, READ_WRITE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
     puppet.memset(source, ord("x"), step)
@@ -91,7 +91,7 @@ def test_a_file_larger_than_the_memory_limit_is_rewritten_within_it(folder, star
             puppet.pwrite(mapping.fd, source, step, offset)
         else:
             puppet.memset(mapping.address + offset, ord("x"), step)
-        puppet.fsync(mapping.fd)
+        mapping.sync() if call == "msync" else puppet.fsync(mapping.fd)
         assert puppet.memory("RssAnon") < limit
     assert after_kill(puppet, folder / "data").count(b"x") == size
 

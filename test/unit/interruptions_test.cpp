@@ -133,7 +133,7 @@ class Interruptions : public EngineTest {
     for (unsigned at = 1;; ++at) {
       to_file();
       track::this_thread.cursor.rseq = &stand_in;
-      to_file();  // This names the sequence.
+      to_file();  // So that it has a sequence from the first instruction.
       const bool was_interrupted = interrupt(to_file, handler, at);
       track::this_thread.cursor.rseq = os::own_rseq();
       has_lost |= !commits_everything();

@@ -3,6 +3,7 @@
 
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <optional>
@@ -74,6 +75,17 @@ class QuickCommit : public testing::Test {
 TEST_F(QuickCommit, is_taken_if_the_ring_has_everything) {
   EXPECT_TRUE(region::commit_quickly({address_of(store_in_ring()), 1}));
   EXPECT_TRUE(file->is_all_committed());
+}
+
+TEST_F(QuickCommit, is_taken_for_a_mark_of_any_small_length_and_across_pages) {
+  for (std::size_t size = 1; size <= 3 * line_size; ++size) {
+    for (char* start : {file->bytes(), file->bytes() + page_size - (size / 2)}) {
+      std::generate_n(start, size, [next = size]() mutable { return static_cast<char>(next++); });
+      abi::mark(start, size);
+      ASSERT_TRUE(region::commit_quickly({address_of(start), 1})) << size;
+      ASSERT_TRUE(file->is_all_committed()) << size;
+    }
+  }
 }
 
 TEST_F(QuickCommit, keeps_the_store_of_another_thread) {
