@@ -88,8 +88,13 @@ class Lane {
 
 inline Status Lane::drain(DirtySet& set) {
   const std::uint64_t head = ring.head.load(std::memory_order_acquire);
-  for (std::uint64_t at = ring.tail.load(std::memory_order_relaxed); at != head; ++at) {
-    TRY(set.add(ring.marks[at % ring_size].extent()));
+  for (std::uint64_t at = ring.tail.load(std::memory_order_relaxed); at != head;) {
+    Extent run = ring.marks[at++ % ring_size].extent();
+    // A run of marks is quicker to add as one.
+    while (at != head && ring.marks[at % ring_size].offset == run.end()) {
+      run.length += ring.marks[at++ % ring_size].length;
+    }
+    TRY(set.add(run));
   }
   ring.tail.store(head, std::memory_order_release);
   return Status::ok();
