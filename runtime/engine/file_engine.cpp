@@ -246,7 +246,7 @@ Status FileEngine::read(std::uint64_t offset, MutableBytes buffer, Bytes& bytes)
   return read_pending(offset, buffer);
 }
 
-// Joins a crowded page's pieces first, or each relaxed commit to it would take longer than the last.
+// Joins a crowded page's pieces first, or relaxed commits to it would grow ever slower.
 Status FileEngine::read_pending(std::uint64_t offset, MutableBytes buffer) {
   for (const Extent part : Pieces({offset, buffer.size()}, page_size)) {
     const Extent span = unsynced_.crowded_span(part.start, limits.most_pieces);

@@ -27,7 +27,8 @@ Status Batch::add(std::uint64_t offset, Bytes bytes) {
     page = {position, position, 1, piece.start, end};
   } else {
     std::memcpy(&arena_[page.last + offsetof(Piece, next)], &position, sizeof position);
-    page = {page.first, position, page.count + 1, std::min(page.start, piece.start), std::max(page.end, end)};
+    page = {page.first, position, page.count + 1, std::min(page.start, piece.start),
+            std::max(page.end, end)};
   }
   return Status::ok();
 }

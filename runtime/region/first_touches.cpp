@@ -27,7 +27,8 @@ void FirstTouches::note_new_page(std::uint64_t offset, const engine::Marks& mark
   if (!follows_on && std::popcount(pages) < pages_that_foretell) return;
   pages = all_pages;
   const Extent ahead = marks.window.within({block * block_size, block_size});
-  best_effort(os::advise({address_of(marks.bytes_at(ahead.start)), ahead.length}, MADV_POPULATE_WRITE));
+  best_effort(
+      os::advise({address_of(marks.bytes_at(ahead.start)), ahead.length}, MADV_POPULATE_WRITE));
   best_effort(os::advise({address_of(file + ahead.start), ahead.length}, MADV_POPULATE_READ));
 }
 

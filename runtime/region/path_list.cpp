@@ -12,7 +12,6 @@
 #include "os/place.h"
 #include "os/program.h"
 
-
 namespace snapshot::region {
 namespace {
 
