@@ -225,6 +225,10 @@ def more(repeats: int) -> int:
     return 2 * repeats - 1
 
 
+def still_more(repeats: int) -> int:
+    return 4 * repeats - 3
+
+
 def many(repeats: int) -> int:
     return 7 * repeats - 6
 
@@ -233,8 +237,8 @@ GROUPS = {
     "pmem-commits": Group("Commits on persistent memory", pmem_commits, many),
     "disk-commits": Group("Commits on the disk", disk_commits, more),
     "relaxed": Group("Relaxed commits on the disk", relaxed),
-    "structures": Group("List and B-tree on persistent memory", structures, more),
-    "mixes": Group("Hash table mixes on persistent memory", mixes, more),
+    "structures": Group("List and B-tree on persistent memory", structures, still_more),
+    "mixes": Group("Hash table mixes on persistent memory", mixes, still_more),
     "disk-structures": Group("List and B-tree on the disk", disk_structures),
     "kyoto": Group("Kyoto Cabinet's transactions", kyoto, more),
     "threads": Group("Per-thread commits", threads),
@@ -246,7 +250,7 @@ GROUPS = {
     "unmapped": Group("Code that touches no mapping", unmapped, many),
     "compile-time": Group("Compile time", compile_time, many),
     "dense": Group("Dense writes before their commit", dense, more),
-    "scale": Group("Larger files and commits", scale, more),
+    "scale": Group("Larger files and commits", scale, many),
     "rewrite": Group("Rewriting a file larger than memory", rewrite),
     "large-pages": Group("Page tracking in a large file", large_pages),
     "recovery": Group("Recovery", recovery, more),
