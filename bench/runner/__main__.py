@@ -82,7 +82,7 @@ def describe(places: Places, size_name: str) -> dict[str, str]:
 def schedule(name: str, size: Size) -> list[Job]:
     """Peers take turns, and every other round runs backwards, so that drift favours none."""
     jobs = list(GROUPS[name].jobs(size))
-    rounds = range(GROUPS[name].repeats(size.repeats))
+    rounds = range(GROUPS[name].rounds(size.repeats))
     return [job for number in rounds for job in (jobs[::-1] if number % 2 else jobs)]
 
 

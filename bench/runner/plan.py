@@ -218,40 +218,31 @@ class Group:
     title: str
     jobs: Callable[[Size], Iterator[Job]]
     # The noisier and the cheaper a run, the more rounds it has. A count does not vary at all.
-    repeats: Callable[[int], int] = lambda repeats: repeats
+    weight: int = 1
 
-
-def more(repeats: int) -> int:
-    return 2 * repeats - 1
-
-
-def still_more(repeats: int) -> int:
-    return 4 * repeats - 3
-
-
-def many(repeats: int) -> int:
-    return 7 * repeats - 6
+    def rounds(self, repeats: int) -> int:
+        return 1 + self.weight * (repeats - 1)
 
 
 GROUPS = {
-    "pmem-commits": Group("Commits on persistent memory", pmem_commits, many),
-    "disk-commits": Group("Commits on the disk", disk_commits, more),
+    "pmem-commits": Group("Commits on persistent memory", pmem_commits, weight=7),
+    "disk-commits": Group("Commits on the disk", disk_commits, weight=2),
     "relaxed": Group("Relaxed commits on the disk", relaxed),
-    "structures": Group("List and B-tree on persistent memory", structures, still_more),
-    "mixes": Group("Hash table mixes on persistent memory", mixes, still_more),
+    "structures": Group("List and B-tree on persistent memory", structures, weight=4),
+    "mixes": Group("Hash table mixes on persistent memory", mixes, weight=4),
     "disk-structures": Group("List and B-tree on the disk", disk_structures),
-    "kyoto": Group("Kyoto Cabinet's transactions", kyoto, more),
+    "kyoto": Group("Kyoto Cabinet's transactions", kyoto, weight=2),
     "threads": Group("Per-thread commits", threads),
     "instrumentation": Group("What instrumentation costs", instrumentation),
-    "skipped-stores": Group("Stores that the pass skips", skipped_stores, lambda _: 1),
+    "skipped-stores": Group("Stores that the pass skips", skipped_stores, weight=0),
     "flushing": Group("Ways to persist a block", flushing),
     "dirty-list": Group("Ways to find the changes", dirty_list),
     "tracking": Group("Compiler and page tracking", tracking),
-    "unmapped": Group("Code that touches no mapping", unmapped, many),
-    "compile-time": Group("Compile time", compile_time, many),
-    "dense": Group("Dense writes before their commit", dense, more),
-    "scale": Group("Larger files and commits", scale, many),
+    "unmapped": Group("Code that touches no mapping", unmapped, weight=7),
+    "compile-time": Group("Compile time", compile_time, weight=7),
+    "dense": Group("Dense writes before their commit", dense, weight=2),
+    "scale": Group("Larger files and commits", scale, weight=7),
     "rewrite": Group("Rewriting a file larger than memory", rewrite),
     "large-pages": Group("Page tracking in a large file", large_pages),
-    "recovery": Group("Recovery", recovery, more),
+    "recovery": Group("Recovery", recovery, weight=2),
 }
