@@ -14,8 +14,6 @@ inline void will_write(const void* address, std::size_t length) {
   }
 }
 
-inline void wrote(const void* address, std::size_t length) {
-  if (abi::may_be_managed(address, length)) track::mark(address, length);
-}
+inline void wrote(const void* address, std::size_t length) { abi::mark(address, length); }
 
 }  // namespace snapshot::api

@@ -30,9 +30,7 @@ struct Marks {
   Extent window;  // Some of the file, whose bytes are at `bytes`.
   const std::byte* bytes = nullptr;
 
-  Extent operator[](std::uint64_t at) const {
-    return ring.marks[at % os::x86::MarkRing::size].extent();
-  }
+  Extent operator[](std::uint64_t at) const { return ring[at]; }
   [[nodiscard]] const std::byte* bytes_at(std::uint64_t offset) const {
     return bytes + (offset - window.start);
   }

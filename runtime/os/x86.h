@@ -127,12 +127,15 @@ struct MarkRing {
   struct Mark {
     std::uint64_t offset;
     std::uint64_t length;
-
-    [[nodiscard]] Extent extent() const { return {offset, length}; }
   };
 
   // Leaves the marks alone, so that only the pages that they reach take memory.
   MarkRing() {}
+
+  Extent operator[](std::uint64_t at) const {
+    const Mark& mark = marks[at % size];
+    return {mark.offset, mark.length};
+  }
 
   std::atomic<std::uint64_t> head = 0;
   std::atomic<std::uint64_t> tail = 0;

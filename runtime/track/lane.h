@@ -89,11 +89,9 @@ class Lane {
 inline Status Lane::drain(DirtySet& set) {
   const std::uint64_t head = ring.head.load(std::memory_order_acquire);
   for (std::uint64_t at = ring.tail.load(std::memory_order_relaxed); at != head;) {
-    Extent run = ring.marks[at++ % ring_size].extent();
+    Extent run = ring[at++];
     // A run of marks is quicker to add as one.
-    while (at != head && ring.marks[at % ring_size].offset == run.end()) {
-      run.length += ring.marks[at++ % ring_size].length;
-    }
+    while (at != head && ring[at].start == run.end()) run.length += ring[at++].length;
     TRY(set.add(run));
   }
   ring.tail.store(head, std::memory_order_release);
