@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <span>
 
@@ -26,6 +27,22 @@ using track::View;
 
 region::CommitOptions options_for(const Call<int>& call) {
   return {.is_relaxed = user::settings.is_relaxed, .caller = call.caller};
+}
+
+// The kernel ignores MS_ASYNC, so programs use it freely, and here each call waits for the disk.
+[[gnu::noinline]] void suggest_relaxed_commits(const View& view) {
+  static constinit std::atomic<bool> has_suggested = false;
+  region::Seat* seat = region::Seat::of(view);
+  if (seat == nullptr || !seat->commits_sleep || user::settings.is_relaxed ||
+      track::this_thread.is_in_runtime || has_suggested.exchange(true)) {
+    return;
+  }
+  const region::LockedRegion locked(*seat);
+  if (!seat->region) return;
+  user::say(
+      "%s: msync with MS_ASYNC makes a durable commit, which waits for the disk; if a power cut "
+      "may lose the latest commits, set SNAPSHOT_DURABILITY=relaxed",
+      locked->storage().path().c_str());
 }
 
 [[gnu::noinline]] int commit_range(const Call<int>& call, Extent range, int flags) {
@@ -107,6 +124,9 @@ int commit_several(std::span<const void* const> addresses, unsigned flags, const
     return call.forward();
   }
   const View first = track::view_of(bytes.start);
+  if ((flags & MS_ASYNC) != 0 && user::settings.is_verbose) [[unlikely]] {
+    suggest_relaxed_commits(first);
+  }
   if (first.tracker == nullptr || size > first.range.end() - bytes.start ||
       (flags & MS_INVALIDATE) != 0) [[unlikely]] {
     return commit_range(call, pages_at(at, std::max(size, size_t{1})), flags);
