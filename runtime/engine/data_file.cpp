@@ -5,8 +5,14 @@
 namespace snapshot::engine {
 namespace {
 
-// Blocks are set aside in chunks of this size, so that few commits need a system call for it.
-constexpr std::uint64_t chunk_size = 64 * kib;
+// Where that can waste little, so many blocks are set aside at once, to save system calls.
+constexpr std::uint64_t blocks_in_chunk = 16;
+
+// Whether its holes are so few that to fill them all would not matter.
+bool is_nearly_full(const os::File& file) {
+  struct stat info{};
+  return file.stat(info).is_ok() && info.st_blocks * S_BLKSIZE >= info.st_size - (info.st_size / 8);
+}
 
 }  // namespace
 
@@ -94,52 +100,65 @@ void DataFile::note_punched() {
 
 Status DataFile::reserve_missing(const Commit& commit) {
   const os::Guard guard(lock_);
-  Extent run;
-  const Step step = commit.lane == 0 ? Step::commit : Step::commit_in_lane;
-  for (const Change& change : commit.changes) TRY(add_to_run(change.target.start, run, step));
-  return reserve_chunks(run, step);
+  missing_.clear();
+  for (const Change& change : commit.changes) TRY(note_if_missing(change.target.start));
+  return reserve_noted(commit.lane == 0 ? Step::commit : Step::commit_in_lane);
 }
 
 Status DataFile::reserve_missing(Bytes entries, Step step) {
   const os::Guard guard(lock_);
-  Extent run;
+  missing_.clear();
   TRY(log::for_each_entry(entries, [&](std::uint64_t offset, Bytes) LOCKS_UNCHECKED {
-    return add_to_run(offset, run, step);  // The analysis does not see the guard from in here.
+    return note_if_missing(offset);  // The analysis does not see the guard from in here.
   }));
-  return reserve_chunks(run, step);
+  return reserve_noted(step);
 }
 
-// `run` is the chunks that will be reserved in one call.
-Status DataFile::add_to_run(std::uint64_t offset, Extent& run, Step step) {
-  const std::uint64_t chunk = offset / chunk_size;
-  if (run.contains(chunk) || (reserved_.get(chunk / 64) & bit_run(chunk % 64, 1)) != 0) {
-    return Status::ok();
+bool DataFile::is_reserved(std::uint64_t block) const {
+  return (reserved_.get(block / 64) & bit_run(block % 64, 1)) != 0;
+}
+
+Status DataFile::note_if_missing(std::uint64_t offset) {
+  const std::uint64_t block = offset / block_size;
+  if (is_reserved(block)) return Status::ok();
+  if (missing_.empty() || block - missing_.back().start > missing_.back().length) {
+    return missing_.push({block, 1});
   }
-  if (chunk != run.end()) {
-    TRY(reserve_chunks(run, step));
-    run = {chunk, 0};
-  }
-  ++run.length;
+  if (block == missing_.back().end()) ++missing_.back().length;
   return Status::ok();
 }
 
-Status DataFile::reserve_chunks(Extent chunks, Step step) {
-  if (chunks.empty()) return Status::ok();
-  const Extent extent = {chunks.start * chunk_size, chunks.length * chunk_size};
-  const auto set_aside = [&] {
-    return reserves_with_zeros_ ? os::fill_holes(file_, extent.within({0, length_}))
-                                : file_.reserve(extent);
+Status DataFile::reserve_noted(Step step) {
+  if (missing_.empty()) return Status::ok();
+  const auto set_aside = [&]() LOCKS_UNCHECKED {
+    const bool has_few_holes = is_nearly_full(file_);
+    for (const Extent blocks : missing_) TRY(reserve_blocks(blocks, has_few_holes));
+    return Status::ok();
   };
-  bool is_done = step == Step::apply;
   const auto reserve = [&] {
+    bool is_done = false;
     return step == Step::apply ? set_aside() : onlookers_.unless_held(set_aside, is_done);
   };
   // Another lane's stores would pass for an outsider's, and so would those just applied.
-  TRY(step == Step::commit ? times_.own_write(reserve) : times_.own_write_blindly(reserve));
-  if (!is_done) return Status::ok();
-  // The rest of the last chunk must get its zeros once the file has grown over it.
-  if (reserves_with_zeros_) chunks = chunks.within({0, length_ / chunk_size});
-  for (const Extent part : Pieces(chunks, 64)) {
+  return step == Step::commit ? times_.own_write(reserve) : times_.own_write_blindly(reserve);
+}
+
+Status DataFile::reserve_blocks(Extent blocks, bool has_few_holes) {
+  if (blocks.length == 1 && is_reserved(blocks.start)) return Status::ok();  // With its chunk.
+  const std::uint64_t in_file = round_up(length_, block_size) / block_size;
+  const bool follows_on = blocks.start >= 64 && is_reserved(blocks.start - 1) &&
+                          reserved_.get((blocks.start / 64) - 1) == bit_run(0, 64);
+  if (has_few_holes || follows_on) {
+    const std::uint64_t end = std::min(round_up(blocks.end(), blocks_in_chunk), in_file);
+    blocks =
+        Extent::between(round_down(blocks.start, blocks_in_chunk), std::max(end, blocks.end()));
+  }
+  const Extent pages = whole_pages({blocks.start * block_size, blocks.length * block_size});
+  TRY(reserves_with_zeros_ ? os::fill_holes(file_, pages.within({0, length_}))
+                           : file_.reserve(pages));
+  // The rest must get its zeros once the file has grown over it.
+  if (reserves_with_zeros_) blocks = blocks.within({0, length_ / block_size});
+  for (const Extent part : Pieces(blocks, 64)) {
     std::uint64_t* bits = reserved_.find_or_add(part.start / 64);
     if (bits == nullptr) return out_of_memory;
     *bits |= bit_run(part.start % 64, part.length);

@@ -8,6 +8,7 @@
 #include "base/extent_set.h"
 #include "base/hash_map.h"
 #include "base/status.h"
+#include "base/vector.h"
 #include "engine/commit.h"
 #include "engine/cursor.h"
 #include "os/file.h"
@@ -77,8 +78,10 @@ class DataFile {
   Status reserve_unless_held(Extent extent);
   Status reserve_missing(const Commit& commit);
   Status reserve_missing(Bytes entries, Step step);
-  Status add_to_run(std::uint64_t offset, Extent& run, Step step) REQUIRES(lock_);
-  Status reserve_chunks(Extent chunks, Step step) REQUIRES(lock_);
+  [[nodiscard]] bool is_reserved(std::uint64_t block) const REQUIRES(lock_);
+  Status note_if_missing(std::uint64_t offset) REQUIRES(lock_);
+  Status reserve_noted(Step step) REQUIRES(lock_);
+  Status reserve_blocks(Extent blocks, bool has_few_holes) REQUIRES(lock_);
 
   const os::File& file_;
   os::Onlookers& onlookers_;
@@ -91,7 +94,8 @@ class DataFile {
   bool reserves_with_zeros_;  // os/journalled_data.h says why.
   ExtentSet allocated_;       // By the program, since holes were last punched.
   os::SpinLock lock_;
-  HashMap<std::uint64_t> reserved_ GUARDED_BY(lock_);  // A bit for each chunk.
+  HashMap<std::uint64_t> reserved_ GUARDED_BY(lock_);  // A bit for each block.
+  Vector<Extent> missing_ GUARDED_BY(lock_);  // Runs of blocks that a commit has yet to reserve.
 };
 
 }  // namespace snapshot::engine
