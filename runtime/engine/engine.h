@@ -149,18 +149,26 @@ class Engine : protected os::Onlookers {
  protected:
   Engine(const Parts& parts, log::EngineKind kind);
 
-  // Holds the flush lock. A holder that died has left nothing to mend.
+  // Holds the flush lock, unless the commit `awaited` becomes durable first. A holder that died has
+  // left nothing to mend.
   class Flushing {
    public:
-    explicit Flushing(Engine& engine) : lock_(engine.progress_.flush_lock) {
-      lock_.lock(engine.company_);
+    explicit Flushing(Engine& engine, std::uint64_t awaited = UINT64_MAX)
+        : lock_(engine.progress_.flush_lock) {
+      const auto is_durable = [&] { return engine.progress_.durable >= awaited; };
+      is_held_ =
+          lock_.lock_unless(engine.company_, is_durable) != os::RobustLock::Taken::not_at_all;
     }
     Flushing(const Flushing&) = delete;
     Flushing& operator=(const Flushing&) = delete;
-    ~Flushing() { lock_.unlock(); }
+    ~Flushing() {
+      if (is_held_) lock_.unlock_for_all();
+    }
+    [[nodiscard]] bool is_held() const { return is_held_; }
 
    private:
     os::RobustLock& lock_;
+    bool is_held_;
   };
 
   virtual Status format_log() = 0;

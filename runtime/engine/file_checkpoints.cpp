@@ -11,6 +11,7 @@
 #include "log/label.h"
 #include "log/plan.h"
 #include "os/process.h"
+#include "os/writeback.h"
 
 namespace snapshot::engine {
 
@@ -63,6 +64,7 @@ Status FileEngine::apply_up_to(std::uint64_t last, const Readers& readers) {
       status = data_.truncate(to.length);
     }
     TRY(is_out_of_space(status) ? status : vital(status));
+    spread_checkpoint(at_.applied, to);
     at_.applied = to;
   }
   if (at_.applied.commit != before.commit) TRY(note_applied(before, readers));
@@ -85,6 +87,25 @@ Status FileEngine::write_to_file(const Place& from, const Place& to) {
   const std::size_t size = from.commit < at_.adopted ? log::batch_for_readers : log::usual_batch;
   return data_.times().own_frequent_write(
       [&] { return trail_.replay(from, to, file_, batch_, size); });
+}
+
+// A checkpoint waits for all the pages that its generation has changed. So as the log fills, the
+// device is sent over the file a slice at a time: once in the log's last eighth, again in the last
+// eighth of that, and once more. Each sweep leaves only what was changed behind it.
+void FileEngine::spread_checkpoint(const Place& from, const Place& to) const {
+  constexpr std::uint64_t sweeps = 3;
+  constexpr std::uint64_t slices = 256;
+  const std::uint64_t end = std::min(limits.longest_log, log_limit_);
+  const std::uint64_t slice = round_up((to.length / slices) + 1, page_size());
+  for (std::uint64_t sweep = 0, left = end / 8; sweep < sweeps; ++sweep, left /= 8) {
+    const Extent stretch = Extent::between(end - left, end - (left / 8));
+    const Extent passed = stretch.within(Extent::between(from.offset(header_), to.offset(header_)));
+    if (passed.empty()) continue;
+    const auto reach = [&](std::uint64_t at) {
+      return (at - stretch.start) * slices / stretch.length * slice;
+    };
+    return os::start_writeback(file_, Extent::between(reach(passed.start), reach(passed.end())));
+  }
 }
 
 // While a cut waits, the working copy has none of the file's pages beyond it. It must not be given

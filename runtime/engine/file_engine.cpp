@@ -102,11 +102,12 @@ Status FileEngine::wait(const Commit& commit) {
                                                           : Status::ok();
 }
 
-// Those that wait together share a flush: the first makes it, and the rest find it made.
+// Those that wait together share a flush: the first makes it, and the rest find it made. They
+// must not queue for the lock to learn that, or each would come back alone with its next commit.
 Status FileEngine::flush(std::uint64_t number) {
   if (progress_.durable >= number) return health();
-  const Flushing flushing(*this);
-  return progress_.durable >= number ? health() : flush_now();
+  const Flushing flushing(*this, number);
+  return !flushing.is_held() || progress_.durable >= number ? health() : flush_now();
 }
 
 // The flush lock is held.
@@ -315,8 +316,9 @@ Status FileEngine::make_room(std::uint64_t size) {
 // The log is filled with zeros, so that a flush of a record has no metadata to write.
 Status FileEngine::extend_with_zeros(std::uint64_t needed) {
   const Flushing flushing(*this);
+  const std::uint64_t step = std::min(3 * log_length_, limits.longest_log / 8);
   const std::uint64_t wanted = needed <= limits.longest_log
-                                   ? std::min(2 * log_length_, limits.longest_log)
+                                   ? std::min(log_length_ + step, limits.longest_log)
                                    : log_length_ + limits.longest_log;
   const std::uint64_t length = std::max(needed, std::min(wanted, log_limit_));
   const Status status = log_.write_zeros(Extent::between(log_length_, length));

@@ -115,6 +115,7 @@ class FileEngine : public Engine {
   Status seal();
   Status apply_up_to(std::uint64_t last, const log::Readers& readers);
   Status note_applied(const log::Place& before, const log::Readers& readers);
+  void spread_checkpoint(const log::Place& from, const log::Place& to) const;
   Status break_oldest_pin(Need need);
   Status raise_lowest_pin(std::uint64_t number);
   Status move_start();

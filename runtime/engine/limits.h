@@ -9,9 +9,9 @@
 namespace snapshot::engine {
 
 struct Limits {
-  // The file engine's log starts at the first size and doubles up to the second. Then it is
+  // The file engine's log starts at the first size and grows up to the second. Then it is
   // checkpointed, so that is also the most that relaxed commits can be ahead of the device.
-  std::uint64_t first_log = 256 * kib;
+  std::uint64_t first_log = 2 * block_size;
   std::uint64_t longest_log = 4 * mib;
   // A commit whose records take more is streamed, so that they need never be in memory at once.
   std::uint64_t largest_buffered = 2 * mib;

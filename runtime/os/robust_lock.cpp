@@ -41,7 +41,7 @@ void Bell::wake() {
   if (word_.compare_exchange_strong(heard, heard + 1)) wake_on(word_, INT_MAX);
 }
 
-RobustLock::Taken RobustLock::wait(const Company& company) {
+RobustLock::Taken RobustLock::wait(const Company& company, FunctionRef<bool()> is_needless) {
   // A commit to persistent memory is over sooner than a thread can fall asleep.
   constexpr int spins = 100;
   for (int spin = 0; spin < spins; ++spin) {
@@ -51,6 +51,7 @@ RobustLock::Taken RobustLock::wait(const Company& company) {
   }
   for (bool is_suspect = false;;) {
     std::uint32_t seen = word_;
+    if (is_needless()) return Taken::not_at_all;
     if (seen == 0 || (is_suspect && !company.is_alive(seen & ~contended))) {
       if (!word_.compare_exchange_strong(seen, company.self | contended)) continue;
       return seen == 0 ? Taken::freely : Taken::from_the_dead;
@@ -60,6 +61,6 @@ RobustLock::Taken RobustLock::wait(const Company& company) {
   }
 }
 
-void RobustLock::wake() { wake_on(word_, 1); }
+void RobustLock::wake(int sleepers) { wake_on(word_, sleepers); }
 
 }  // namespace snapshot::os

@@ -3,8 +3,10 @@
 #pragma once
 
 #include <atomic>
+#include <climits>
 #include <cstdint>
 
+#include "base/function_ref.h"
 #include "os/presence.h"
 
 namespace snapshot::os {
@@ -37,22 +39,30 @@ void wake_sleepers(const void* word);
 // A lock that passes to the next taker when its holder's process dies.
 class RobustLock {
  public:
-  enum class Taken : std::uint8_t { freely, from_the_dead };
+  enum class Taken : std::uint8_t { freely, from_the_dead, not_at_all };
 
   Taken lock(const Company& company) {
-    std::uint32_t expected = 0;
-    return word_.compare_exchange_strong(expected, company.self) ? Taken::freely : wait(company);
+    return lock_unless(company, [] { return false; });
   }
+  void unlock() { release(1); }
 
-  void unlock() {
-    if ((word_.exchange(0) & contended) != 0) wake();
+  // For a lock whose holder may do the work of those who wait. They go without it once it
+  // `is_needless`, and then wake nobody, so every holder of such a lock must wake them all.
+  Taken lock_unless(const Company& company, FunctionRef<bool()> is_needless) {
+    std::uint32_t expected = 0;
+    return word_.compare_exchange_strong(expected, company.self) ? Taken::freely
+                                                                 : wait(company, is_needless);
   }
+  void unlock_for_all() { release(INT_MAX); }
 
  private:
   static constexpr std::uint32_t contended = Company::last + 1;
 
-  Taken wait(const Company& company);
-  void wake();
+  void release(int sleepers) {
+    if ((word_.exchange(0) & contended) != 0) wake(sleepers);
+  }
+  Taken wait(const Company& company, FunctionRef<bool()> is_needless);
+  void wake(int sleepers);
 
   std::atomic<std::uint32_t> word_ = 0;  // The holder's id, or 0.
 };

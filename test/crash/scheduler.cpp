@@ -130,8 +130,9 @@ void Mutex::wait() {
 
 void Mutex::wake() {}
 
-RobustLock::Taken RobustLock::wait(const Company& company) {
+RobustLock::Taken RobustLock::wait(const Company& company, FunctionRef<bool()> is_needless) {
   for (;; yield()) {
+    if (is_needless()) return Taken::not_at_all;
     const std::uint32_t holder = word_;
     if (holder != 0 && company.is_alive(holder)) continue;
     word_ = company.self;
@@ -139,7 +140,7 @@ RobustLock::Taken RobustLock::wait(const Company& company) {
   }
 }
 
-void RobustLock::wake() {}
+void RobustLock::wake(int /*sleepers*/) {}
 
 void Bell::wait(std::uint32_t /*heard*/, std::uint64_t /*nanoseconds*/) const { yield(); }
 
