@@ -47,16 +47,17 @@ Status bring_in(const region::LockedRegion& locked, const track::View& view) {
 }
 
 Status map_copy(const region::LockedRegion& locked, copy::MapRequest& request) {
+  const bool is_new = locked->copy().spans_in(request.in_file()).empty();
   const Status status = locked->map(request);
   // A lock that is over the limit fails quietly, and with another code than mmap has for that.
   if (status.is_quiet() && status.code() == ENOMEM && request.lock != os::Lock::none) {
     return Status::quiet(EAGAIN);
   }
   TRY(status);
-  if (request.lock == os::Lock::at_once ||
-      (request.flags & (MAP_POPULATE | MAP_NONBLOCK)) == MAP_POPULATE) {
-    best_effort(bring_in(locked, request.view()));  // mmap does not tell if this fails.
-  }
+  // mmap does not tell if either of these fails.
+  const bool populates = (request.flags & (MAP_POPULATE | MAP_NONBLOCK)) == MAP_POPULATE;
+  if (populates) best_effort(locked->copy_into_memory(request.in_file(), is_new));
+  if (populates || request.lock == os::Lock::at_once) best_effort(bring_in(locked, request.view()));
   return Status::ok();
 }
 

@@ -41,6 +41,15 @@ class HashMap {
     return at == 0 ? nullptr : &entries_[at - 1].value;
   }
 
+  // A search of a large map waits for memory twice. These start each wait early, if they are called
+  // in this order and some time apart. The map must not be empty.
+  void prefetch_bucket(std::uint64_t key) const { __builtin_prefetch(&buckets_[bucket_of(key)]); }
+  void prefetch_entry(std::uint64_t key) const {
+    const Entry* entry = entries_.data() + buckets_[bucket_of(key)];
+    __builtin_prefetch(&entry->key);
+    __builtin_prefetch(&entry->chain);
+  }
+
   Status reserve(std::size_t count) {
     while (limit_ < count) TRY(grow());
     return Status::ok();
@@ -58,17 +67,6 @@ class HashMap {
     entries_.push_reserved({key, Value{}, {bucket, first}});
     buckets_[bucket] = static_cast<std::uint32_t>(size() - 1);
     return &entries_.back().value;
-  }
-
-  // The key must be there.
-  void erase(std::uint64_t key) {
-    const std::uint32_t hole = position_of(key);
-    relink(hole, entries_[hole - 1].chain.next);
-    if (hole != size()) {
-      relink(static_cast<std::uint32_t>(size()), hole);
-      entries_[hole - 1] = entries_.back();
-    }
-    entries_.pop();
   }
 
   void clear() {
@@ -111,20 +109,6 @@ class HashMap {
 
   [[nodiscard]] std::uint32_t position_of(std::uint64_t key) const {
     return empty() ? 0 : search(first_of(bucket_of(key)), key);
-  }
-
-  // Makes whatever leads to the entry at `from` lead to `to`.
-  void relink(std::uint32_t from, std::uint32_t to) {
-    const std::uint32_t bucket = entries_[from - 1].chain.bucket;
-    std::uint32_t at = buckets_[bucket] + 1;
-    if (at == from) {
-      // A bucket that becomes empty keeps its index: another bucket's entry, or none, will be
-      // there.
-      if (to != 0) buckets_[bucket] = to - 1;
-      return;
-    }
-    while (entries_[at - 1].chain.next != from) at = entries_[at - 1].chain.next;
-    entries_[at - 1].chain.next = to;
   }
 
   [[gnu::noinline]] Status grow() {

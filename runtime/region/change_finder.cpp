@@ -34,6 +34,11 @@ Status ChangeFinder::note_own_hole() {
   return Status::ok();
 }
 
+Status ChangeFinder::note_unwritten(Extent range) {
+  has_unwritten_pages_ = true;
+  return copy::page_watcher->for_each_written(range, [](Extent /*run*/) { return Status::ok(); });
+}
+
 bool ChangeFinder::has_nothing_to_find() const {
   return marks_are_enough() && (copy_.shared() == nullptr || are_others_quiet()) &&
          tracker_.is_blank();
@@ -44,7 +49,8 @@ bool ChangeFinder::has_nothing_to_find() const {
   if (always_scans() || doubts_ != 0 || scope != Scope::file) TRY(scan_for(scope));
   TRY(fill_holes(dirty_));
   if (!uses_.empty()) TRY(add_semaphores());
-  TRY(list_for(dirty_, copy_.holes(), changes_, commit));
+  // Every thread's stores are taken, so a byte with no mark is unchanged, or its store races.
+  TRY(list_for(dirty_, copy_.holes(), Runs::coarse, changes_, commit));
   // The end of a file saves what it can, and checks the length afterwards.
   return scope == Scope::file ? check_marks_past_end() : Status::ok();
 }
@@ -82,7 +88,8 @@ Status ChangeFinder::find_own(track::DirtyList& own, bool is_in_lane, engine::Co
     TRY(own.folded().add_difference(dirty_, {}));
     TRY(missed_.acquit(own.folded()));
   }
-  TRY(list_for(own.folded(), takes_holes ? copy_.holes() : no_holes, own.changes, commit));
+  TRY(list_for(own.folded(), takes_holes ? copy_.holes() : no_holes, Runs::exact, own.changes,
+               commit));
   return check_marks_past_end();
 }
 
@@ -317,8 +324,9 @@ Status ChangeFinder::scan_for(Scope scope) {
   // The marks that other processes have folded are not known byte by byte.
   const bool checks_marks = (is_verifying ? (doubts_ & (track::lost | foreign)) == 0 : is_audit) &&
                             !board_.roll.has_had_company() && !board_.has_children;
+  const bool audits_all = is_audit && (!has_unwritten_pages_ || copy_.shared() != nullptr);
   TRY(scan_.scan(checks_marks ? PageScan::Grain::bytes : PageScan::Grain::words,
-                 is_audit || (doubts_ & foreign) != 0));
+                 audits_all || (doubts_ & foreign) != 0));
   // The report waits while another thread may be between a store and its mark. That is asked before
   // the marks are taken, since a thread may yet make its mark and end.
   const bool is_quiet =
@@ -353,9 +361,9 @@ Status ChangeFinder::fill_holes(track::DirtySet& set) {
   return Status::ok();
 }
 
-Status ChangeFinder::list_for(const track::DirtySet& set, const ExtentSet& holes,
+Status ChangeFinder::list_for(const track::DirtySet& set, const ExtentSet& holes, Runs runs,
                               ChangeList& changes, engine::Commit& commit) {
-  TRY(list(set, holes, commit.length, changes));
+  TRY(list(set, holes, commit.length, changes, runs));
   if (!uses_.empty()) TRY(uses_.make_idle_in(changes));
   commit.changes = changes;
   if (!holes.empty()) commit.holes = holes.runs_in({0, commit.length});
@@ -378,12 +386,12 @@ Status ChangeFinder::list_but_uses(const track::DirtySet& set) {
 
 // Leaves out bytes past `length` or in holes, and pages that have no address, which are unchanged.
 [[gnu::flatten]] Status ChangeFinder::list(const track::DirtySet& set, const ExtentSet& holes,
-                                           std::uint64_t length, ChangeList& changes) {
+                                           std::uint64_t length, ChangeList& changes, Runs runs) {
   changes.clear();
   const bool has_holes = !holes.empty();
   Status status;
   copy::Span span;
-  set.for_each([&](Extent run) {
+  const auto add = [&](Extent run) {
     if (run.end() > length) [[unlikely]] {
       has_marks_past_end_.store(true, std::memory_order_relaxed);
       run = run.within({0, length});
@@ -397,7 +405,8 @@ Status ChangeFinder::list_but_uses(const track::DirtySet& set) {
     if (!changes.push({run, span.at(run.start)}).is_ok()) [[unlikely]] {
       status = out_of_memory;
     }
-  });
+  };
+  set.for_each(add, runs);
   return status;
 }
 

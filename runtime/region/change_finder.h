@@ -44,6 +44,7 @@ class ChangeFinder {
   static constexpr Status others_have_stored = Status::quiet(EBUSY);
 
   using ChangeList = Vector<engine::Change>;
+  using Runs = track::DirtySet::Runs;
 
   ChangeFinder(track::Tracker& tracker, copy::WorkingCopy& copy, engine::Engine& engine,
                share::Board& board, const share::Membership& membership, const Observer& observer)
@@ -59,6 +60,8 @@ class ChangeFinder {
   void set_tracking(user::Tracking tracking);
   // Call this before the calling thread adds to the working copy's holes.
   Status note_own_hole();
+  // For private pages that are mere copies. It spares page scans a reading of them all.
+  Status note_unwritten(Extent range);
 
   // Whether the marks that are still in the dirty lists say all that there is to know. This is the
   // one condition of both short ways: take_ring, and a commit in a thread's own lane.
@@ -132,10 +135,10 @@ class ChangeFinder {
   Status restore_but_uses(const track::DirtySet& set, std::uint64_t length, Restore restore);
   Status scan_for(Scope scope);
   Status fill_holes(track::DirtySet& set);
-  Status list_for(const track::DirtySet& set, const ExtentSet& holes, ChangeList& changes,
-                  engine::Commit& commit);
+  Status list_for(const track::DirtySet& set, const ExtentSet& holes, Runs runs,
+                  ChangeList& changes, engine::Commit& commit);
   Status list(const track::DirtySet& set, const ExtentSet& holes, std::uint64_t length,
-              ChangeList& changes);
+              ChangeList& changes, Runs runs = Runs::exact);
   Status list_but_uses(const track::DirtySet& set);
 
   track::Tracker& tracker_;
@@ -150,6 +153,7 @@ class ChangeFinder {
   track::DirtySet dirty_;       // Between commits it is empty, unless one has failed.
   unsigned doubts_ = 0;         // Taken from the dirty lists, and not yet settled by a scan.
   bool has_collected_ = false;  // From other processes, in this turn.
+  bool has_unwritten_pages_ = false;
   std::atomic<bool> has_marks_past_end_ = false;
   std::uint64_t holes_serial_ = 1;  // It rises with the first hole after each commit.
   ChangeList changes_;

@@ -5,6 +5,7 @@
 #include <cerrno>
 
 #include "arch/arch.h"
+#include "os/memory.h"
 #include "region/region.h"
 #include "track/marks.h"
 
@@ -102,6 +103,24 @@ Status Region::for_each_data(Extent extent, FunctionRef<Status(Extent)> visit) {
     for (const Extent run : stored.runs()) TRY(data.add(run.within(window)));
     for (const Extent run : data.runs()) TRY(visit(run));
     extent = extent.from(window.end());
+  }
+  return Status::ok();
+}
+
+Status Region::copy_into_memory(Extent pages, bool is_new) {
+  // A disk's pages are in the page cache, and those that had to be counted would soon be dropped.
+  if (is_inherited() || is_shared() || engine_->kind() != log::EngineKind::pmem ||
+      committer_->spare_pages().is_counting()) {
+    return Status::ok();
+  }
+  pages = pages.within(whole_pages({0, length()}));
+  for (const copy::Span& span : copy_.spans_in(pages)) {
+    if ((span.traits.protection & PROT_WRITE) == 0) continue;
+    const Extent range = span.range_of(pages);
+    TRY(copy_.with_access(span.extent, PROT_READ | PROT_WRITE,
+                          [&] { return os::advise(range, MADV_POPULATE_WRITE); }));
+    if (is_new && span.traits.lock == os::Lock::none)
+      TRY(committer_->finder().note_unwritten(range));
   }
   return Status::ok();
 }

@@ -162,6 +162,9 @@ class Region {
   Status allocate(Extent extent);
   // Visits, in order, runs of `extent` outside which there are only holes. Two may touch.
   Status for_each_data(Extent extent, FunctionRef<Status(Extent)> visit);
+  // Where pages would be read from the device itself, this makes private ones of them, if there is
+  // room. `is_new` says that they had no address until now, so that none can have been written.
+  Status copy_into_memory(Extent pages, bool is_new);
 
   copy::WorkingCopy& copy() { return copy_; }
   storage::Storage& storage() { return storage_; }

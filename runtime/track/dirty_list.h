@@ -104,8 +104,11 @@ class DirtyList : public Sheet {
  private:
   static constexpr std::uint64_t ring_size = arch::MarkRing::size;
 
-  template <class Visitor>  // Status(Extent)
-  Status for_each_in_ring(std::uint64_t head, Visitor visit) const;
+  // Where the marks before `head` begin. Another process may have taken them, and more, meanwhile.
+  [[nodiscard]] std::uint64_t tail_for(std::uint64_t head) const {
+    const std::uint64_t tail = ring.tail.load(std::memory_order_relaxed);
+    return head - tail <= ring_size ? tail : head;
+  }
 
   Exchange& exchange_;
   std::uint64_t harvests_ = 0;  // The exchange's count, when folded() last grew.
@@ -114,17 +117,6 @@ class DirtyList : public Sheet {
   GuessedLoans guesses_;
   Loans loans_;
 };
-
-template <class Visitor>
-Status DirtyList::for_each_in_ring(std::uint64_t head, Visitor visit) const {
-  for (std::uint64_t at = ring.tail.load(std::memory_order_relaxed); head - at - 1 < ring_size;) {
-    Extent run = ring[at++];
-    // A run of marks is quicker to add as one.
-    while (at != head && ring[at].start == run.end()) run.length += ring[at++].length;
-    TRY(visit(run));
-  }
-  return Status::ok();
-}
 
 inline DirtySet& DirtyList::folded() {
   has_folded_.store(true, std::memory_order_relaxed);
@@ -150,14 +142,15 @@ inline Status DirtyList::fold(Extent extra) {
   drop_harvested();
   const bool is_shared = exchange_.is_open();
   DirtySet& set = folded();
-  const auto add = [&](Extent run) {
-    if (is_shared) exchange_.note(run);
-    return set.add(run);
-  };
   const std::uint64_t head = ring.head.load(std::memory_order_acquire);
-  TRY(for_each_in_ring(head, add));
-  if (!extra.empty()) TRY(add(extra));
-  if (is_shared) harvests_ = exchange_.end_notes(Exchange::Keeper::this_process);
+  const std::uint64_t tail = tail_for(head);
+  TRY(set.add(ring, tail, head));
+  if (!extra.empty()) TRY(set.add(extra));
+  if (is_shared) {
+    for (std::uint64_t at = tail; at != head; ++at) exchange_.note(ring[at]);
+    if (!extra.empty()) exchange_.note(extra);
+    harvests_ = exchange_.end_notes(Exchange::Keeper::this_process);
+  }
   ring.tail.store(head, std::memory_order_release);
   return Status::ok();
 }
@@ -168,7 +161,7 @@ inline Status DirtyList::move_to(DirtySet& set) {
     has_folded_.store(false, std::memory_order_release);
   }
   const std::uint64_t head = ring.head.load(std::memory_order_acquire);
-  TRY(for_each_in_ring(head, [&](Extent run) { return set.add(run); }));
+  TRY(set.add(ring, tail_for(head), head));
   ring.tail.store(head, std::memory_order_release);
   return Status::ok();
 }

@@ -69,13 +69,9 @@ RC_GTEST_PROP(HashMapTest, agrees_with_std_map, ()) {
       const std::uint64_t key = index * stride;
       const bool is_there = model.contains(key);
       if ((map.find(key) != nullptr) != is_there) RC_FAIL("find is wrong");
-      if (choice % 3 != 0) {
-        *map.find_or_add(key) += index;
-        model[key] += index;
-      } else if (is_there) {
-        map.erase(key);
-        model.erase(key);
-      }
+      if (choice % 3 == 0) continue;
+      *map.find_or_add(key) += index;
+      model[key] += index;
     }
   }
   RC_ASSERT(map.size() == model.size());
@@ -104,13 +100,16 @@ std::string fill(track::DirtySet& set) {
   return model;
 }
 
-std::string bytes_in(const track::DirtySet& set) {
+using Runs = track::DirtySet::Runs;
+
+std::string bytes_in(const track::DirtySet& set, Runs runs = Runs::exact) {
   std::string bytes(space, '.');
-  set.for_each([&](Extent run) {
+  const auto visit = [&](Extent run) {
     RC_ASSERT(!run.empty() && run.first(block_size) == run);
     RC_ASSERT(bytes.find('x', run.start) >= run.end());  // No run overlaps another.
     bytes.replace(run.start, run.length, run.length, 'x');
-  });
+  };
+  set.for_each(visit, runs);
   RC_ASSERT(set.empty() == (bytes.find('x') == std::string::npos));
   return bytes;
 }
@@ -121,6 +120,28 @@ RC_GTEST_PROP(DirtySetTest, gives_each_byte_that_was_added_once, ()) {
   set.clear();
   const std::string model = fill(set);
   RC_ASSERT(bytes_in(set) == model);
+}
+
+RC_GTEST_PROP(DirtySetTest, coarse_runs_add_only_the_gaps_of_dense_blocks, ()) {
+  track::DirtySet set;
+  std::string model = fill(set);
+  const std::uint64_t dense = *below(space / block_size) * block_size;
+  const std::uint64_t stride = 2 + *below(30UL);
+  for (std::uint64_t at = dense + *below(line_size); at < dense + block_size; at += stride) {
+    RC_ASSERT(set.add({at, 1}).is_ok());
+    model[at] = 'x';
+  }
+  RC_ASSERT(bytes_in(set) == model);
+  const std::string coarse = bytes_in(set, Runs::coarse);
+  for (const Extent block : Pieces({0, space}, block_size)) {
+    const std::string exact = model.substr(block.start, block_size);
+    std::string span = exact;
+    if (const std::size_t first = span.find('x'); first != std::string::npos) {
+      std::fill(&span[first], &span[span.rfind('x')], 'x');
+    }
+    const std::string given = coarse.substr(block.start, block_size);
+    RC_ASSERT(given == exact || given == span);
+  }
 }
 
 RC_GTEST_PROP(DirtySetTest, take_makes_the_union_and_empties_the_other, ()) {
