@@ -1,6 +1,3 @@
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(SNAPSHOT_LIBPMEM REQUIRED IMPORTED_TARGET GLOBAL libpmem)
-
 # A layer includes only those before it.
 set(SNAPSHOT_LAYERS base arch os user log storage engine reader track share copy region api
   CACHE INTERNAL "")
@@ -23,7 +20,6 @@ function(snapshot_add_layers name type)
     set(scope PRIVATE)
   endif()
   target_include_directories(${name} ${scope} ${root} ${root}/include)
-  target_link_libraries(${name} ${scope} PkgConfig::SNAPSHOT_LIBPMEM)
   target_compile_options(${name} PRIVATE -fno-exceptions -fno-rtti -fno-plt -U_FORTIFY_SOURCE)
   set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON
     UNITY_BUILD ON UNITY_BUILD_MODE GROUP

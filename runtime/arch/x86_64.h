@@ -28,15 +28,27 @@ inline void pause() { _mm_pause(); }
 
 inline void fence() { _mm_sfence(); }
 
-inline bool has_write_back() {
-  unsigned unused = 0;
-  unsigned features = 0;
-  return __get_cpuid_count(7, 0, &unused, &features, &unused, &unused) != 0 &&
-         (features & bit_CLWB) != 0;
-}
+// Sends a line on its way to memory, by the best instruction that the processor has.
+class WriteBack {
+ public:
+  WriteBack() {
+    unsigned unused = 0;
+    __get_cpuid_count(7, 0, &unused, &features_, &unused, &unused);
+  }
 
-// Sends a line on its way to memory, and may keep it in the cache too.
-inline void write_back(const std::byte* line) { asm volatile("clwb %0" : : "m"(*line) : "memory"); }
+  void operator()(const std::byte* line) const {
+    if ((features_ & bit_CLWB) != 0) {
+      asm volatile("clwb %0" : : "m"(*line) : "memory");
+    } else if ((features_ & bit_CLFLUSHOPT) != 0) {
+      asm volatile("clflushopt %0" : : "m"(*line) : "memory");
+    } else {
+      asm volatile("clflush %0" : : "m"(*line) : "memory");
+    }
+  }
+
+ private:
+  unsigned features_ = 0;
+};
 
 // Non-temporal stores go past the caches. `to` is aligned to what is stored.
 inline void stream_line(std::byte* to, const std::byte* from) {

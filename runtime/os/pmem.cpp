@@ -1,6 +1,5 @@
 #include "os/pmem.h"
 
-#include <libpmem.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -47,16 +46,12 @@ void Pmem::write_any(std::uint64_t offset, Bytes bytes) const {
         bytes.subspan(rest.start - offset,
                       is_long ? round_down(rest.length, line_size) : rest.first(line_size).length);
     if (is_long) {
-      pmem_memcpy(target(rest.start), part.data(), part.size(),
-                  PMEM_F_MEM_NONTEMPORAL | PMEM_F_MEM_NODRAIN);
-      probe::stored(target(rest.start), part.size(), true);
+      write_lines(rest.start, part);
     } else {
       write_in_line(rest.start, part);
     }
     rest = rest.from(rest.start + part.size());
   }
 }
-
-void Pmem::flush_line(const std::byte* line) { pmem_flush(line, 1); }
 
 }  // namespace snapshot::os

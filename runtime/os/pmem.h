@@ -79,7 +79,7 @@ class Pmem {
 
   void flush(std::uint64_t offset) const {
     const std::byte* line = target(round_down(offset, line_size));
-    write_back(line);
+    write_back_(line);
     probe::stored(line, line_size, true);
   }
 
@@ -99,20 +99,15 @@ class Pmem {
   [[gnu::always_inline]] void write_in_line(std::uint64_t offset, Bytes bytes) const {
     std::byte* to = target(offset);
     arch::copy_unseen(to, bytes.data(), bytes.size());
-    write_back(to);
+    write_back_(to);
     probe::stored(to, bytes.size(), true);
   }
 
-  void write_back(const std::byte* line) const {
-    has_write_back_ ? arch::write_back(line) : flush_line(line);
-  }
-
   void write_any(std::uint64_t offset, Bytes bytes) const;
-  static void flush_line(const std::byte* line);
 
   const File& file_;
   Medium medium_;
-  bool has_write_back_ = arch::has_write_back();
+  arch::WriteBack write_back_;
   Extent range_;
 };
 

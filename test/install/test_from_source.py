@@ -104,7 +104,7 @@ def test_build_from_a_git_url_works_in_place_and_installed(git_url, tmp_path, di
 
     included = run("ninja", "-C", build, "-t", "deps").stdout.split()
     system_headers = {path for path in included if path.startswith("/usr/include/")}
-    assert "/usr/include/libpmem.h" in system_headers
+    assert "/usr/include/xxhash.h" in system_headers
     assert not list(filter(FOR_TESTS_AND_BENCH.search, system_headers))
 
     run("cmake", "--install", build, "--prefix", disk_folder / "prefix")

@@ -46,7 +46,7 @@ def in_overlay(mount_namespace, tmp_path, disk_folder):
 def test_package_depends_on_its_clang_and_libraries_alone(package):
     depends = run("dpkg-deb", "--field", package, "Depends").stdout
     names = {dependency.split()[0] for dependency in depends.split(",")}
-    needed = {f"clang-{llvm_major()}", "libc6", "libpmem1", "libnats3.4", "libstdc++6", "libzstd1"}
+    needed = {f"clang-{llvm_major()}", "libc6", "libnats3.4", "libstdc++6", "libzstd1"}
     assert needed <= names <= needed | {"libgcc-s1", "libxxhash0"}
 
 
