@@ -86,6 +86,7 @@ void note_left_alone(os::FileId id, bool is_writable, bool is_instrumented) {
 }
 
 Status adopt_mappings(region::LockedRegion& locked) {
+  if (!os::may_have_shared_mapping(locked.seat().id().inode)) return Status::ok();
   bool has_list = false;
   const Status status = os::for_each_mapping([&](const os::KernelMapping& mapping) {
     has_list = true;

@@ -76,6 +76,7 @@ int snapshot_commit_number(const void* addr, uint64_t* number) {
   const auto status =
       api::with_address(addr, [&](region::Region& region, std::uint64_t /*offset*/) {
         TRY(region.join());
+        TRY(region.engine().wake());
         found = region.commit_number();
         return Status::ok();
       });

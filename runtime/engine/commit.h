@@ -29,6 +29,7 @@ enum class Method : std::uint8_t {
   none,      // It changes nothing.
   batched,   // Disk: its records wait for a flush that other commits may share.
   streamed,  // Disk: it is flushed and applied at once, before any other commit.
+  in_place,  // Disk: its bytes go only to the file, where there were holes.
   series,    // Persistent memory: a redo record.
   deferred,  // Persistent memory under a pin: a redo record, which reaches the file later.
   undo,      // Persistent memory: undo records, and then the file itself.

@@ -37,9 +37,47 @@ Engine::Engine(const Parts& parts, log::EngineKind kind)
 Status Engine::start(bool is_fresh, bool for_standby) {
   std::uint64_t log_length = 0;
   TRY(log_.length(log_length));
+  if (log_length == 0 && !is_dormant()) TRY(measure());
   TRY(log_length == 0 ? begin_run(is_fresh, for_standby) : resume_run(for_standby));
   tally_.first_commit = commit_number();
   return greet_readers();
+}
+
+Status Engine::start_when_needed(storage::Storage& storage, bool is_fresh) {
+  std::uint64_t log_length = 0;
+  log::Standing standing;
+  TRY(log_.length(log_length));
+  TRY(log::read_standing(file_, standing));
+  if (kind_ == log::EngineKind::file && !is_fresh && log_length == 0 && standing.has_name() &&
+      !standing.needs_log() && !standing.is_standby() && !user::settings.is_archived) {
+    TRY(measure());
+    unpublished_ = &storage;
+    return log::claim(log_, standing.stamp.birth);
+  }
+  TRY(storage.publish_log());  // Before the file's label speaks of it.
+  return start(is_fresh);
+}
+
+Status Engine::start_late() {
+  TRY(health());
+  Status status = unpublished_->publish_log();
+  if (status.is_ok()) status = start(false);
+  if (status.is_ok()) {
+    unpublished_ = nullptr;
+    return status;
+  }
+  // E5. A log that has its header must go in a way that no power cut can undo, as recovery does it.
+  if (status.code() == EIO || !health().is_ok()) return vital(status);
+  // No record has been written, so the file gets back the name that it had.
+  if (vital(log::cancel_run(file_, log_)).is_ok()) best_effort(vital(log_.truncate(0)));
+  return status;
+}
+
+Status Engine::measure() {
+  TRY(data_.measure());
+  committed_length_ = real_length_ = data_.length();
+  return real_length() > log::longest_file ? Status::failed(EFBIG, "manage", Subject::file)
+                                           : Status::ok();
 }
 
 Status Engine::begin_run(bool is_fresh, bool for_standby) {
@@ -47,10 +85,6 @@ Status Engine::begin_run(bool is_fresh, bool for_standby) {
   header_.engine = kind_;
   header_.set(log::Header::archived, user::settings.is_archived && !for_standby);
   may_have_early_pins_ = true;
-  TRY(data_.measure());
-  real_length_ = data_.length();
-  if (real_length() > log::longest_file) return Status::failed(EFBIG, "manage", Subject::file);
-  committed_length_ = real_length();
   tail_ = is_fresh ? log::Tail::fresh : log::Tail::settled;
   header_.salt = os::random_number();
   // Far from the numbers that users' data is likely to hold, since recovery searches for records.
@@ -154,6 +188,7 @@ Status Engine::resize(std::uint64_t length) {
   if (length == real_length()) return Status::ok();
   if (length > log::longest_file) return Status::failed(EFBIG, "extend", Subject::file);
   TRY(health());
+  TRY(wake());
   TRY(make_reachable(length));
   if (tail_ == log::Tail::settled) TRY(set_tail(log::Tail::growing));  // E3.
   const std::uint64_t before = std::exchange(real_length_, length);
@@ -238,6 +273,7 @@ Status Engine::mend(const Cursor& torn) {
   TRY(log_.read(log::board::adopter_at, mutable_bytes_of(adopter)));
   TRY(recover_in_place(survey, is_fresh));
   header_.base.number = survey.last_commit;
+  TRY(measure());
   TRY(begin_run(is_fresh, false));
   return adopter != 0 ? log_.write(log::board::adopter_at, bytes_of(adopter)) : Status::ok();
 }

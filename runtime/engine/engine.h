@@ -29,6 +29,7 @@
 #include "log/pins.h"
 #include "log/survey.h"
 #include "os/file.h"
+#include "storage/storage.h"
 
 namespace snapshot::engine {
 
@@ -55,6 +56,13 @@ class Engine : protected os::Onlookers {
   // Makes the empty log ready, or goes on with one that readers have kept. A fresh file is one that
   // recovery removes, until it is kept.
   Status start(bool is_fresh, bool for_standby = false);
+  // In place of `start`, this may leave the engine dormant: the log stays empty and nothing is
+  // flushed until something needs that. Only a file on a disk that is at rest under a name can wait
+  // so, since that name must be the base of the run.
+  Status start_when_needed(storage::Storage& storage, bool is_fresh);
+  [[nodiscard]] bool is_dormant() const { return unpublished_ != nullptr; }
+  // The functions below call this where they need it. If it fails, the engine stays dormant.
+  Status wake() { return is_dormant() ? start_late() : Status::ok(); }
   // The last step of all: makes the file durable by itself, and the log durably empty. Under a pin
   // it leaves the log for the next writer or the last reader.
   virtual Status finish();
@@ -71,6 +79,7 @@ class Engine : protected os::Onlookers {
   // it is. Growth that was in no commit is gone then, so `resize` must be called again.
   Status repair(const Cursor& torn);
 
+  [[nodiscard]] bool changes_nothing(const Commit& commit) const;
   // Step 1 chooses the commit's method and reserves its room. If it fails, nothing has changed.
   // `resize` must have been given the commit's length.
   virtual Status prepare(Commit& commit) = 0;
@@ -123,7 +132,7 @@ class Engine : protected os::Onlookers {
   // Gives the file its real length, though that breaks the pins.
   Status grow_now();
   // Makes sure that recovery does not remove the file.
-  Status keep_file() { return is_fresh() ? set_tail(log::Tail::growing) : Status::ok(); }
+  Status keep_file() { return is_fresh() ? set_tail(log::Tail::growing) : wake(); }
 
   // Refuses all later commits.
   void stop() { best_effort(vital(Status::quiet(EIO))); }
@@ -183,7 +192,6 @@ class Engine : protected os::Onlookers {
   virtual Status set_tail(log::Tail tail) = 0;
   virtual Status make_reachable(std::uint64_t /*length*/) { return Status::ok(); }
 
-  [[nodiscard]] bool changes_nothing(const Commit& commit) const;
   [[nodiscard]] std::uint64_t length_rule() const {
     return log::LengthRule{tail_, committed_length_}.encode();
   }
@@ -216,6 +224,8 @@ class Engine : protected os::Onlookers {
   const Path* path_;
 
  private:
+  Status measure();
+  Status start_late();
   Status begin_run(bool is_fresh, bool for_standby);
   Status resume_run(bool for_standby);
   Status mend(const Cursor& torn);
@@ -226,6 +236,7 @@ class Engine : protected os::Onlookers {
   log::EngineKind kind_;
   const Path* log_path_;
   bool may_have_early_pins_ = true;
+  storage::Storage* unpublished_ = nullptr;  // While it is dormant.
 };
 
 inline bool is_out_of_space(Status status) {

@@ -124,6 +124,7 @@ bool FileEngine::has_helped() {
 }
 
 Status FileEngine::checkpoint() {
+  TRY(wake());
   TRY(FileEngine::settle());
   while (at_.applied.commit != at_.end.commit || at_.must_checkpoint) {
     TRY(break_oldest_pin(Need::whole_file));
@@ -325,6 +326,7 @@ Status FileEngine::adopt(const log::Survey& survey) {
 }
 
 Status FileEngine::finish() {
+  if (is_dormant()) return health();
   TRY(FileEngine::settle());
   TRY(release_peers());  // G2.
   wait_for_newcomers();

@@ -21,9 +21,6 @@ constexpr std::uint64_t sampling_interval = 32;
 
 constexpr Status log_is_full = Status::quiet(EMSGSIZE);
 
-// The record of a cut, or that of a number, is no longer than this.
-constexpr std::uint64_t short_record = line_size;
-
 // The hole of a cut ends at the edge of a page, whatever their size.
 constexpr std::uint64_t far_end = log::longest_file + 1 - gib;
 
@@ -49,6 +46,7 @@ Status FileEngine::load(const Cursor& cursor) {
 
 Status FileEngine::prepare(Commit& commit) {
   TRY(health());
+  TRY(wake());
   if (commit.roster != nullptr) TRY(prepare_roster(*commit.roster));
   if (changes_nothing(commit) && commit.number <= at_.end.commit) {
     commit.number = at_.end.commit;
@@ -56,12 +54,16 @@ Status FileEngine::prepare(Commit& commit) {
   }
   commit.number = std::max(commit.number, at_.end.commit + 1);
   if (commit.number > log::highest_number) return Status::failed(EOVERFLOW, "number a commit");
-  std::uint64_t size =
-      size_in_log(commit.changes, commit.holes) + (2 * short_record) + trailer_size;
-  if (commit.roster != nullptr) size += commit.roster->size_of_entries() + (4 * short_record);
+  std::uint64_t size = size_in_log(commit.changes, commit.holes) + room_for_ends;
+  if (commit.roster != nullptr) size += commit.roster->size_of_entries() + (4 * line_size);
   if (is_on_pmem_) size += ((size / log::RecordBuilder::room) + 2) * 2 * line_size;
   const bool fits_batch =
       size <= limits.largest_buffered && commit.holes.empty() && commit.length == real_length();
+  if (size > limits.largest_buffered && prepare_in_place(commit, size).is_ok()) {
+    commit.method = Method::in_place;
+    return Status::ok();
+  }
+  TRY(health());
   commit.method = fits_batch ? Method::batched : Method::streamed;
   for (;;) {
     if (at_.must_checkpoint) TRY(FileEngine::checkpoint());  // R4.
@@ -77,16 +79,21 @@ Status FileEngine::prepare(Commit& commit) {
 
 Status FileEngine::write(const Commit& commit) {
   if (commit.method == Method::none) return Status::ok();
-  INVARIANT(E1, log_length_ != 0);
-  INVARIANT(R4, !at_.must_checkpoint);
-  if (const Status status = write_records(commit); !status.is_ok()) {
-    at_.must_checkpoint = true;  // R4.
-    // On a full disk, give back at once what the log has grown by. The first failure counts.
-    if (log_length_ != at_.zeroed_length) best_effort(FileEngine::checkpoint());
-    return status;
-  }
+  if (commit.method == Method::in_place) return write_in_place(commit);
+  TRY(write_to_log(commit));
   if (at_.end.commit == commit.number) note_written(commit);
   return Status::ok();
+}
+
+Status FileEngine::write_to_log(const Commit& commit) {
+  INVARIANT(E1, log_length_ != 0);
+  INVARIANT(R4, !at_.must_checkpoint);
+  const Status status = write_records(commit);
+  if (status.is_ok()) return status;
+  at_.must_checkpoint = true;  // R4.
+  // On a full disk, give back at once what the log has grown by. The first failure counts.
+  if (log_length_ != at_.zeroed_length) best_effort(FileEngine::checkpoint());
+  return status;
 }
 
 void FileEngine::note_written(const Commit& commit) {
@@ -177,6 +184,7 @@ Status FileEngine::write_records(const Commit& commit) {
     is_last = changes.empty() && holes.empty() && !lacks_number && roster == nullptr;
     if (is_last && !awaits_decision) flags |= RecordHeader::ends_commit;
     if (is_on_pmem_) flags |= RecordHeader::in_series;
+    if (commit.method == Method::in_place) flags |= RecordHeader::cover;
     const Bytes record = record_.finish({.sequence = end.sequence,
                                          .length = commit.length,
                                          .link = at_.synced.last_synced(),

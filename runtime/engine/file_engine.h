@@ -16,15 +16,19 @@
 //   R5. A commit that shortens the file has a hole for all that lies past its length.
 //   R6. Readers are told that a commit is applied only if the records from the log's start up to it
 //       make no holes and fit one batch. Writing them again then takes no byte back in time.
+//   R7. The one exception to R1 is a commit in place. Its cover is on the device first, and there
+//       is no reader from before the cover is written until it is disowned.
 //
 // file_engine.cpp has the way of a commit into the log, and file_checkpoints.cpp its way out.
-// file_groups.cpp has what a commit of several files needs besides.
+// file_groups.cpp has what a commit of several files needs besides, and file_in_place.cpp has R7.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 
+#include "base/extent_set.h"
+#include "base/heap.h"
 #include "base/vector.h"
 #include "engine/backlog.h"
 #include "engine/engine.h"
@@ -96,10 +100,27 @@ class FileEngine : public Engine {
  private:
   enum class Need : std::uint8_t { limit, space, whole_file };
 
+  // What the log gets for a commit in place.
+  struct Cover {
+    explicit Cover(const os::File& log) : applying(log, log::Applying::Role::commits) {}
+    Status find(const os::File& file, std::uint64_t length, Changes covered, std::uint64_t most);
+
+    log::Applying applying;
+    ExtentSet holes;
+    Vector<Change> changes;
+    Vector<std::byte> old_bytes;
+  };
+
+  // For a cut and a number, whose records each take a line at most, and for the trailer.
+  static constexpr std::uint64_t room_for_ends = (2 * line_size) + trailer_size;
+
   bool has_helped() final;
+  Status prepare_in_place(const Commit& commit, std::uint64_t size);
+  Status write_in_place(const Commit& commit);
 
   Status make_room(std::uint64_t size);
   Status extend_with_zeros(std::uint64_t needed);
+  Status write_to_log(const Commit& commit);
   Status write_records(const Commit& commit);
   Status add_samples(Changes changes, std::uint64_t sequence);
   Status add_trailer(const log::Place& end);
@@ -128,6 +149,7 @@ class FileEngine : public Engine {
   Backlog backlog_;
   log::Batch batch_;
   Vector<std::byte> buffered_;
+  Owned<Cover> cover_;  // From `prepare` to `write`.
   std::optional<std::uint64_t> shown_applied_;
   os::Doorbells bells_;
 

@@ -15,6 +15,8 @@ struct Limits {
   std::uint64_t longest_log = 4 * mib;
   // A commit whose records take more is streamed, so that they need never be in memory at once.
   std::uint64_t largest_buffered = 2 * mib;
+  // Such a commit can do without the log if its changes are this long on average.
+  std::uint64_t shortest_in_place = kib;
   // A block that is read while more changes to it wait for a flush has them joined.
   std::size_t most_pieces = 256;
   // Under a pin, the pmem engine looks for readers whenever its log has grown by this much.
@@ -30,6 +32,8 @@ struct Limits {
   std::size_t lines_in_flush = 64;
   // In a run of records whose entries take this much, each has its lines flushed by itself.
   std::size_t smallest_unlisted = kib;
+  // Threads get lanes only once they meet at the file's lock, since a series is quicker for one.
+  bool opens_lanes_at_once = false;
 };
 
 #ifdef SNAPSHOT_PROBES

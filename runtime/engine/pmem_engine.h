@@ -152,7 +152,7 @@ inline Status PmemEngine::write(const Commit& commit) {
 inline Status PmemEngine::apply(const Commit& commit) {
   if (commit.method == Method::series) [[likely]] {
     series_.apply();
-    data_.times().after_change();
+    data_.times().after_short_change();
     leave(0, first_lane_.record.entries().size());
     return Status::ok();
   }

@@ -151,6 +151,7 @@ struct RecordHeader {
     number = 128,      // Its one entry is a word, the number of its commit, which skips ahead.
     roster = 256,      // Its entries are an id, and then PeerFacts and a path for each peer.
     decision = 512,    // It has no entries. The commit of the roster before it is made.
+    cover = 1024,      // Its commit changes nothing, and the file may hold anything in its holes.
   };
 
   std::uint64_t checksum = 0;  // Of the rest of the record, seeded with the salt.

@@ -21,6 +21,8 @@ constexpr std::uint64_t stripe = std::uint64_t{1} << 23;
 constexpr Extent any_writer = {0, 2048 * stripe};
 constexpr Extent gate = {std::uint64_t{1} << 40, 1};
 
+Extent claim_for(const os::Birth& file) { return {(2 * gate.start) + (file.inode % gate.start), 1}; }
+
 bool is_denied(Status status) {
   return status.code() == EACCES || status.code() == EPERM || status.code() == EROFS;
 }
@@ -44,6 +46,17 @@ Status disown(const os::File& log, const CommitName& outcome) {
   header.set(Header::over, true);
   header.outcome = outcome;
   return write_header(log, header, true);
+}
+
+Status claim(const os::File& log, const os::Birth& file) {
+  return log.lock(claim_for(file), F_WRLCK);
+}
+
+Status is_claimed(const os::File& log, const os::Birth& file, bool& result) {
+  Extent lock;
+  TRY(log.find_lock(claim_for(file), lock));
+  result = !lock.empty();
+  return Status::ok();
 }
 
 Status for_each_writer(const os::File& log, FunctionRef<void(int)> visit) {

@@ -36,6 +36,10 @@ bool is_log_name(std::string_view path);
 // to nothing, unless a feed still reads it. `outcome` is the name that the file has been given.
 Status disown(const os::File& log, const CommitName& outcome = {});
 
+// A writer whose log is still empty says by a lock which file it is for.
+Status claim(const os::File& log, const os::Birth& file);
+Status is_claimed(const os::File& log, const os::Birth& file, bool& result);
+
 // Visits the process id of each of a log's writers, as it is in that writer's own container.
 Status for_each_writer(const os::File& log, FunctionRef<void(int)> visit);
 

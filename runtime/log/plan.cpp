@@ -71,9 +71,10 @@ Status plan_for_file_engine(const Survey& survey, Plan& plan) {
   for (const Stretch& stretch : survey.live) TRY(add(stretch, plan));
   const Tail tail = survey.rule.tag;
   plan.redoes = true;
-  plan.tail = tail == Tail::fresh && plan.commits != 0 ? Tail::growing : tail;
+  const bool has_real_commit = plan.commits > (survey.has_cover ? 1 : 0);
+  plan.tail = tail == Tail::fresh && has_real_commit ? Tail::growing : tail;
   plan.shortest = survey.shortest;
-  plan.zeros_from = survey.longest;
+  plan.zeros_from = survey.has_cover ? plan.old_length : survey.longest;
   if (tail == Tail::settled) plan.longest = survey.longest;
   if (plan.commits != 0 || (tail == Tail::growing && plan.old_length > survey.last_length)) {
     plan.length = survey.last_length;

@@ -41,8 +41,9 @@ Status is_log_of(const os::Place& file, const Standing& standing, const os::Plac
   os::Birth of_file;
   TRY(file.open(handle, O_PATH));  // Closing this kind of descriptor drops no locks.
   TRY(handle.birth(of_file));
-  // A log has no header at the start and the end of a run. Then only the label knows it.
-  const bool is_own = header.magic == magic ? header.file == of_file : standing.needs(of_log);
+  // A log has no header at the start and the end of a run. Then the label knows it, or its writer.
+  bool is_own = header.magic == magic ? header.file == of_file : standing.needs(of_log);
+  if (!is_own && header.magic != magic) TRY(is_claimed(candidate, of_file, is_own));
   return is_own ? is_on_same_device(file, log, result) : Status::ok();
 }
 

@@ -61,6 +61,8 @@ struct Survey {
   std::uint64_t last_length = 0;
   std::uint64_t shortest = 0;
   std::uint64_t longest = 0;
+  // File engine: one of the commits is a cover, so the file may have more than zeros beyond that.
+  bool has_cover = false;
   // File engine: the log ends where no writer leaves its end.
   bool is_cut_short = false;
   // File engine: the roster that the records end with, if no decision follows it (log/peers.h). Its

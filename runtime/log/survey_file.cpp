@@ -81,7 +81,9 @@ Status survey_file(RecordReader& reader, Survey& survey) {
       survey.find_damage("has a record that lies outside the file");
       return Status::ok();
     }
-    if (header.has(RecordHeader::ends_commit)) end_commit(record.number());
+    if (!header.has(RecordHeader::ends_commit)) continue;
+    survey.has_cover |= header.has(RecordHeader::cover);
+    end_commit(record.number());
   }
   if (survey.has_kept_undecided()) end_commit(0);
   // Each commit takes a record, and the log was durably long enough for it.

@@ -69,14 +69,23 @@ class FileTimes {
   void before_change() {
     if (turns_.has_turn(tick())) [[unlikely]] {
       look_for_outsider();
+      has_turn_ = true;
     }
   }
   void after_change() {
     if (turns_.take(tick())) [[unlikely]] {
       touch();
-    } else if (!has_unnoted_change_.load(std::memory_order_relaxed)) {
-      has_unnoted_change_.store(true, std::memory_order_relaxed);
+    } else {
+      leave_unnoted();
     }
+  }
+  // The same, if `before_change` came a moment ago. It saves reading the clock again.
+  void after_short_change() {
+    if (!has_turn_) [[likely]] {
+      return leave_unnoted();
+    }
+    has_turn_ = false;
+    after_change();
   }
 
   // These go round a call in which the program may set the time. If it has, that time stays,
@@ -94,6 +103,11 @@ class FileTimes {
   }
 
  private:
+  void leave_unnoted() {
+    if (!has_unnoted_change_.load(std::memory_order_relaxed)) {
+      has_unnoted_change_.store(true, std::memory_order_relaxed);
+    }
+  }
   void touch() EXCLUDES(mutex_);
   void look() REQUIRES(mutex_);
   void note() REQUIRES(mutex_);
@@ -107,6 +121,7 @@ class FileTimes {
   std::atomic<bool> has_seen_outsider_ = false;
   std::atomic<bool> has_ever_seen_outsider_ = false;
   Ration turns_;
+  bool has_turn_ = false;  // As `before_change` found, under the file's lock.
   // A change that has no turn may move the time past `left_`, but comes within a tick of a touch.
   std::atomic<bool> has_unnoted_change_ = false;
   std::uint64_t touched_at_ GUARDED_BY(mutex_) = 0;

@@ -29,6 +29,10 @@ class IS_LOCK Mutex {
     if (state_.exchange(unlocked, std::memory_order_release) == contended) wake();
   }
 
+  [[nodiscard]] bool is_locked() const {
+    return state_.load(std::memory_order_relaxed) != unlocked;
+  }
+
  private:
   static constexpr std::uint32_t unlocked = 0;
   static constexpr std::uint32_t locked = 1;

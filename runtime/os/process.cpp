@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/random.h>
@@ -218,6 +219,27 @@ bool any_descriptor(FunctionRef<bool(int)> test) {
   }
   // There may be no /proc, or no descriptor to spare for reading it.
   return size < 0 && any_possible_descriptor(test);
+}
+
+bool may_have_shared_mapping(std::uint64_t inode) {
+  // The interface of PROCMAP_QUERY, which Debian 12's headers lack.
+  constexpr std::uint64_t next_shared = 0x18;
+  struct Query {
+    std::uint64_t size = sizeof(Query);
+    std::uint64_t flags = next_shared;
+    std::uint64_t address = 0;
+    std::uint64_t start = 0;
+    std::uint64_t end = 0;
+    std::array<std::uint64_t, 3> unused{};
+    std::uint64_t inode = 0;
+    std::array<std::uint64_t, 4> unwanted{};
+  } query;
+  File maps;
+  if (!maps.open(AT_FDCWD, "/proc/thread-self/maps", O_RDONLY, Subject::none).is_ok()) return true;
+  for (;; query = {.address = query.end}) {
+    const long result = system_call(SYS_ioctl, maps.fd(), _IOWR('f', 17, Query), &query);
+    if (result != 0 || query.inode == inode) return result != -ENOENT;
+  }
 }
 
 Status for_each_mapping(FunctionRef<Status(const KernelMapping&)> visit) {

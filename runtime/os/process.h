@@ -52,6 +52,8 @@ struct KernelMapping {
   const char* path = "";
 };
 Status for_each_mapping(FunctionRef<Status(const KernelMapping&)> visit);
+// A much quicker question, which Linux answers from 6.11. It is true if it cannot tell.
+bool may_have_shared_mapping(std::uint64_t inode);
 
 // Holds back signals, but for those that a fault raises, while it lives.
 class SignalBlock {

@@ -165,9 +165,7 @@ Status Feed::follow_file(Next& result, Commit& commit) {
   bool is_named = false;
   TRY(reading.place().names(reading.file(), is_named));
   if (!is_named) return broken_pin;
-  if (!reading.has_log()) {
-    return log::may_have_log(AT_FDCWD, reading.place().path(), true) ? broken_pin : reading.check();
-  }
+  if (!reading.has_log()) return reading.may_have_run() ? broken_pin : reading.check();
   const log::Header& header = reading.header();
   if (!header.has(log::Header::over)) {
     struct stat info{};

@@ -141,7 +141,7 @@ Status Hold::find_wanted() {
   if (!reading_.has_log()) {
     // A writer may have come since. A log that is still not found then is an empty leftover.
     os::Patience patience(Reading::usual_patience);
-    if (log::may_have_log(AT_FDCWD, reading_.place().path(), true)) TRY(pin(patience));
+    if (reading_.may_have_run()) TRY(pin(patience));
     return reading_.has_log() ? broken_pin : Status::ok();
   }
   log::Place end = reading_.at();

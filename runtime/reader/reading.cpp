@@ -126,8 +126,21 @@ Status Reading::find_log(PinKind kind, bool& is_found) {
   if (is_found && !is_in_use && !has_redo && found.plan.commits != 0) return needs_repair;
   if (found.survey.has_kept_undecided())
     TRY(recovery->may_write() ? recovery->decide() : needs_repair);
-  if (is_found) log_ = recovery->take_log();
+  if (!is_found) return Status::ok();
+  log::LogFile log = recovery->take_log();
+  std::uint64_t length = 0;
+  TRY(log.file().length(length));
+  // A writer looks for early pins after it has filled in its log, which it may put off for long.
+  is_found = length != 0;
+  if (is_found) log_ = std::move(log);
   return Status::ok();
+}
+
+bool Reading::may_have_run() const {
+  struct stat info{};
+  return os::stat_beside(AT_FDCWD, place_.path(), log::suffix, info).is_ok()
+             ? info.st_size != 0
+             : log::may_have_log(AT_FDCWD, place_.path(), true);
 }
 
 // The pin comes first and the search for a log after, since a writer does these the other way

@@ -72,6 +72,8 @@ class Reading {
   [[nodiscard]] const log::Place& floor() const { return floor_; }
 
   [[nodiscard]] bool has_log() const { return log_.is_open(); }
+  // For an early pin: whether a writer may have begun to use a log since.
+  [[nodiscard]] bool may_have_run() const;
   // Otherwise there is no log, or the pmem engine has made no commit since the pin.
   [[nodiscard]] bool has_records() const {
     return has_log() && header_.engine == log::EngineKind::file;

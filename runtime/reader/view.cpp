@@ -63,7 +63,7 @@ Status View::map() {
 Status View::refresh(bool& needs_new_view) {
   TRY(check());
   if (!reading_.has_log()) {
-    needs_new_view = log::may_have_log(AT_FDCWD, path(), true);
+    needs_new_view = reading_.may_have_run();
     return Status::ok();
   }
   log::Place to;

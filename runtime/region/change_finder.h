@@ -74,9 +74,10 @@ class ChangeFinder {
   [[nodiscard]] bool has_nothing_to_find() const;
 
   // If all the file's marks are in the calling thread's ring, this offers them to `take` as they
-  // are. If that returns true, they leave the ring.
+  // are. If that returns true, they leave the ring. For a thread's own commit, `alone` is its list,
+  // whose lock is held, and other threads' marks do not matter.
   template <class Taker>  // bool(const engine::Marks&)
-  bool take_ring(Taker take);
+  bool take_ring(const track::DirtyList* alone, Taker take);
 
   // Fails unless the thread's marks are all that it has written.
   Status check_own(const track::DirtyList& own) const;
@@ -179,7 +180,7 @@ inline void ChangeFinder::conclude(const engine::Commit& commit,
 }
 
 template <class Taker>
-bool ChangeFinder::take_ring(Taker take) {
+bool ChangeFinder::take_ring(const track::DirtyList* alone, Taker take) LOCKS_UNCHECKED {
   track::View view;
   track::DirtyList* own = track::last_list(view);
   if (own == nullptr || &own->tracker != &tracker_ || !marks_are_enough()) return false;
@@ -187,15 +188,18 @@ bool ChangeFinder::take_ring(Taker take) {
     if (!are_others_quiet()) return false;
     view = {shared->window().range()};  // The program may have shut its own mapping since.
   }
-  const os::Guard guard(own->lock);  // Or a signal handler could empty the ring meanwhile.
+  if (alone == nullptr) own->lock.lock();  // Or a signal handler could empty the ring meanwhile.
   const engine::Marks marks = {.ring = own->ring,
                                .first = own->ring.tail.load(std::memory_order_relaxed),
                                .end = own->ring.head.load(std::memory_order_acquire),
                                .window = view.in_file().within({0, copy_.length()}),
                                .bytes = pointer_to(view.range.start)};
-  if (marks.first == marks.end || !tracker_.has_all_in_ring(*own) || !take(marks)) return false;
-  own->ring.tail.store(marks.end, std::memory_order_release);
-  return true;
+  const bool has_all = alone == nullptr ? tracker_.has_all_in_ring(*own)
+                                        : !own->has_folded() && check_own(*own).is_ok();
+  const bool is_taken = marks.first != marks.end && has_all && take(marks);
+  if (is_taken) own->ring.tail.store(marks.end, std::memory_order_release);
+  if (alone == nullptr) own->lock.unlock();
+  return is_taken;
 }
 
 }  // namespace snapshot::region

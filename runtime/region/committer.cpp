@@ -87,8 +87,8 @@ Status Committer::prepare(Engine& engine, const CommitOptions& options,
     return true;
   };
   // Most commits are of a few stores by one thread, whose marks need not be sorted out first.
-  if (options.scope == Scope::file && commit.roster == nullptr &&
-      finder_.take_ring(prepare_marks)) {
+  if (!options.is_last() && !options.is_in_lane && commit.roster == nullptr &&
+      finder_.take_ring(options.own, prepare_marks)) {
     return Status::ok();
   }
 
@@ -97,6 +97,11 @@ Status Committer::prepare(Engine& engine, const CommitOptions& options,
   spare_.count(commit.changes);
   if (commit.lane != 0 && engine::size_of_entries(commit.changes) > log::RecordBuilder::room) {
     return needs_file_lock;
+  }
+  // A file that was only read ends with no flush.
+  if (is_disk<Engine> && engine.is_dormant() && options.is_last() &&
+      engine.changes_nothing(commit)) {
+    return engine.health();
   }
   return engine.prepare(commit);
 }
@@ -121,8 +126,7 @@ Status Committer::write_part(const Commit& commit) {
   if (changes != std::exchange(changes_before_time_, 0)) times_.release();
   if (status.is_ok() && times_.has_seen_outsider()) {
     has_changes = changes != 0;
-    const bool is_last = options.scope == Scope::close || options.scope == Scope::exit;
-    if (!is_last) status = finder_.check_marks_past_end();
+    if (!options.is_last()) status = finder_.check_marks_past_end();
     if (status.is_ok()) status = meet_outsider(has_changes);
   }
   if (options.own != nullptr) options.own->lock.lock();

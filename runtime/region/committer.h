@@ -21,6 +21,8 @@ struct CommitOptions {
   track::DirtyList* own =
       nullptr;  // For Scope::thread: the thread's dirty list, whose lock is held.
   const void* caller = nullptr;
+
+  [[nodiscard]] bool is_last() const { return scope == Scope::close || scope == Scope::exit; }
 };
 
 // The locks that a commit's caller holds. The committer lets go of them while it waits for a disk.

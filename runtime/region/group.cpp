@@ -168,6 +168,7 @@ Status Group::draw_up_roster(const CommitOptions& options) {
   bool has_lasting = false;
   for (Part& part : parts_) {
     if (part->is_inherited()) continue;
+    TRY(part->report(part->engine().wake()));
     part.options = options;
     part.options.is_relaxed = false;
     // A commit that failed, or whose process died, may have taken this thread's marks.

@@ -55,11 +55,10 @@ Status Region::start(int fd, const Path& path, const Start& how) {
 
 // The storage has a new, empty log, or one that readers have kept.
 Status Region::begin_run(bool is_new) {
-  TRY(storage_.publish_log());  // Before the file's label speaks of it.
   const bool is_pmem =
       user::choose_engine(os::medium_of(storage_.file())).engine == user::Media::pmem;
   TRY(make_engine(is_pmem ? log::EngineKind::pmem : log::EngineKind::file));
-  TRY(engine_->start(is_new));
+  TRY(engine_->start_when_needed(storage_, is_new));
   note_length(engine_->committed_length());
   tracker_.set_old_bytes(engine_->mapped_file());
   return Status::ok();

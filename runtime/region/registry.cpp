@@ -21,11 +21,12 @@ bool is_used(const Seat& seat, Extent doomed) {
 bool is_any_managed() { return region_count.load(std::memory_order_acquire) != 0; }
 
 bool has_descriptor(const Seat& seat, Extent doomed) {
-  return os::any_descriptor([&](int fd) {
+  const auto is_for_file = [&](int fd) {
     struct stat info{};
     return !doomed.contains(fd) && !os::is_own(fd) && os::stat(fd, info).is_ok() &&
            seat.is_for(os::FileId::of(info));
-  });
+  };
+  return is_for_file(seat.likely_descriptor) || os::any_descriptor(is_for_file);
 }
 
 RegistryLock::RegistryLock() {
@@ -61,6 +62,7 @@ Status RegistryLock::begin_region(int fd, os::FileId id, const Path& path, const
   const LockedRegion locked(*seat);
   seat->region = std::move(region);
   seat->set_id(id);
+  seat->likely_descriptor = fd;
   if (inherited != nullptr) inherited->set_id({});
   ++region_count;
   return Status::ok();

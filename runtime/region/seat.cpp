@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <optional>
 
+#include "engine/limits.h"
 #include "os/memory.h"
 #include "os/process.h"
 #include "region/group.h"
@@ -22,10 +23,15 @@ namespace {
   if (!seat.lanes_are_open.load(std::memory_order_relaxed)) {
     // Whoever holds the lock may be about to open them. Going in after it would close them again,
     // and two threads could keep each other from their lanes for ever.
+    if (!seat.mutex.is_locked()) return Committer::needs_file_lock;
+    seat.is_contended.store(true, std::memory_order_relaxed);
     const os::Guard wait(seat.mutex);
   }
   const os::Guard guard(options.own->lock);
-  if (!seat.lanes_are_open || options.own->lane == 0) return Committer::needs_file_lock;
+  // Now and then a commit takes the lock, and the lanes stay shut unless threads still meet there.
+  if (!seat.lanes_are_open || options.own->lane == 0 || ++options.own->lane_commits == 0) {
+    return Committer::needs_file_lock;
+  }
   const Status status = seat.region->committer().commit(options);
   return status.is_ok() ? status : seat.region->report(status);
 }
@@ -119,7 +125,10 @@ Status LockedRegion::commit_now(const CommitOptions& options) {
   const Status status = committer.commit(options, this);
   if (own_ == nullptr) return status;
   std::exchange(own_, nullptr)->lock.unlock();
-  if (status.is_ok() && committer.open_lane(*options.own)) seat_.lanes_are_open = true;
+  if (seat_.is_contended.load(std::memory_order_relaxed) || engine::limits.opens_lanes_at_once) {
+    seat_.is_contended = false;
+    if (status.is_ok() && committer.open_lane(*options.own)) seat_.lanes_are_open = true;
+  }
   return status;
 }
 

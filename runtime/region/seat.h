@@ -56,6 +56,7 @@ struct Seat : track::Tracker {
   // While this is set, threads commit in their lanes without the mutex. Whoever takes that clears
   // it.
   std::atomic<bool> lanes_are_open = false;
+  std::atomic<bool> is_contended = false;   // A thread's own commit has had to wait for the mutex.
   std::atomic<unsigned> waiters = 0;        // Threads that wait for a flush, without the mutex.
   std::uint64_t serial = 0;                 // It rises whenever a region ends.
   std::atomic<bool> commits_sleep = false;  // They wait for a disk.
@@ -65,6 +66,7 @@ struct Seat : track::Tracker {
   std::atomic<bool> is_peer = false;  // SNAPSHOT_GROUP lists its file.
   std::atomic<std::uint64_t> device = 0;
   std::atomic<std::uint64_t> inode = 0;
+  int likely_descriptor = -1;  // The program's, by which the file came to be managed.
   Seat* next = nullptr;
 };
 

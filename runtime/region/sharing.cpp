@@ -48,6 +48,7 @@ Status Region::share(bool is_named) {
 
 // All that can fail comes before the pages are replaced.
 Status Region::make_shared_copy(bool is_named) {
+  TRY(engine_->wake());
   TRY(engine_->settle());
   TRY(engine_->release_peers());  // Then no other file's thread uses the board while it moves.
   if (copy_.is_mapped() && copy::page_watcher->may_have_pinned_pages()) return pinned_pages;
@@ -218,6 +219,7 @@ void Region::make_way_for(const copy::MapRequest& request) {
 void Region::prepare_for_fork(bool at_any_size) {
   const track::DirtyList* own = track::existing_list(tracker_);
   forks_in_loan_ = own != nullptr && own->has_loans();
+  if (engine_) best_effort(engine_->wake());  // The child knows its parent's run by the label.
   if (!is_shared() && !is_inherited() && user::settings.share != user::Share::never &&
       (at_any_size || is_cheap_to_copy())) {
     const Status status = share(false);

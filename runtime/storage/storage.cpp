@@ -76,8 +76,6 @@ Status Storage::open_again() {
 Status Storage::prepare_log() {
   if (!is_adopted_) TRY(log_.take_rights_from(file_));
   TRY(set_forwarding(log_path()));
-  // Before the label, even if the file has one name: a power cut may bring a removed one back.
-  if (has_forwarding_) TRY(flush(file_));
   struct stat info{};
   TRY(file_.stat(info));
   if (!has_forwarding_ && info.st_nlink > 1) return cannot_forward;
@@ -154,10 +152,13 @@ Status Storage::flush(const os::File& file) {
 }
 
 Status Storage::publish_log() {
+  // Even if the file has one name: a power cut may bring a removed one back.
+  if (has_forwarding_) TRY(flush(file_));
   const Status status = log_.place().sync();
-  // The folder has just been moved, or it may be written but not read.
+  // The folder has just been moved, may be written but not read, or can have no descriptor.
   const int code = status.code();
-  const bool has_no_folder = code == ENOENT || code == EACCES || code == EBADF;
+  const bool has_no_folder =
+      code == ENOENT || code == EACCES || code == EBADF || code == EMFILE || code == ENFILE;
   return has_no_folder ? log_.file().sync_file_system() : status;
 }
 

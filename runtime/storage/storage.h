@@ -35,7 +35,7 @@ class Storage {
   // If others share the file, it opens their log and their copy instead, as one more writer. If
   // readers keep an earlier log, it takes that one.
   Status open(int fd, const Path& path, Arrival arrival = Arrival::manage);
-  // Makes the log's name durable.
+  // Makes the log's name durable, and the attribute that leads to it.
   Status publish_log();
   // The engine must have finished. A log that it has left for readers stays.
   Status remove_log();

@@ -92,6 +92,7 @@ class DirtyList : public Sheet {
 
   // These serve the thread's own commits, under the lock: its lane of the log, and its changes.
   unsigned lane = 0;
+  std::uint16_t lane_commits = 0;  // It wraps round.
   Vector<engine::Change> changes;
   // Which set of the working copy's holes the thread last added to. The file's lock guards it.
   std::uint64_t holes_serial = 0;

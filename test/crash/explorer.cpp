@@ -78,6 +78,8 @@ void lower_limits(Random& random) {
   engine::limits.lines_in_flush = random.between(1, 16);
   engine::limits.deferred_between_looks = 0;  // Or the clock would decide when it looks.
   engine::limits.deferred_after_roster = 2;
+  engine::limits.shortest_in_place = random.between(0, 1) * kib;
+  engine::limits.opens_lanes_at_once = true;
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "calls.h"
+#include "engine/limits.h"
 #include "groups.h"
 #include "log/format.h"
 #include "members.h"
@@ -179,6 +180,50 @@ void large_commits(Program& program) {
   program.close();
 }
 
+// Too large to buffer, and nearly all where the file has nothing, so each goes in place.
+void holes_are_filled(Program& program) {
+  constexpr std::uint64_t part = 5 * block_size;
+  engine::limits.largest_buffered = 2 * block_size;
+  program.open_existing();
+  for (std::uint64_t round = 0; round < 3; ++round) {
+    // Past the end, then in a hole that is committed, and then with a change to the first page.
+    const std::uint64_t start = round_up(program.length(), block_size);
+    program.truncate(start + part - (round * 100));
+    program.map_whole_file();
+    if (round == 1) commit_updates(program, 1, SNAPSHOT_RELAXED);
+    if (round == 2) program.store(8, program.random().bytes(word_size));
+    program.store(start, program.random().bytes(program.length() - start));
+    program.commit();
+    if (round != 1) commit_updates(program, 1);
+  }
+  program.close();
+}
+
+void new_file_is_filled(Program& program) {
+  engine::limits.largest_buffered = 2 * block_size;
+  program.create(5 * block_size);
+  program.store(0, program.random().bytes(program.length()));
+  program.commit();
+  commit_updates(program, 1);
+  program.close();
+}
+
+// A file that is at rest under a name gets its log only when that is needed.
+void late_starts(Program& program) {
+  program.open_existing();
+  commit_updates(program, 1);
+  for (int round = 0; round < 5; ++round) {
+    program.close();
+    program.reopen();
+    if (round == 1) commit_updates(program, 2);
+    if (round == 2) update(program);
+    if (round == 3) program.truncate(program.length() + 3000);
+    if (round == 4) program.rename_from_outside("inner/data");
+  }
+  commit_updates(program, 1);
+  program.close();
+}
+
 void relaxed_commits(Program& program) {
   program.open_existing();
   commit_updates(program, 4, SNAPSHOT_RELAXED);
@@ -328,8 +373,11 @@ void takes_relaxed_for_durable(Program& program) {
 constexpr std::array right = std::to_array<Scenario>({
     {"two_words", two_words, usual_length, 4096},
     {"updates", updates, usual_length},
+    {"holes_are_filled", holes_are_filled, usual_length},
+    {"late_starts", late_starts, usual_length},
     {"values_return", values_return, usual_length},
     {"creation", creation},
+    {"new_file_is_filled", new_file_is_filled},
     {"creation_by_writes", creation_by_writes},
     {"creation_without_writes", creation_without_writes},
     {"unsynced_file", unsynced_file},

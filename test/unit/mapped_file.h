@@ -90,6 +90,7 @@ class EngineTest : public testing::TestWithParam<user::Media> {
   void SetUp() override {
     user::settings = {.media = GetParam(), .tracking = user::Tracking::compiler, .observer = {}};
     engine::limits = {.first_log = 8 * kib, .longest_log = 64 * kib, .largest_buffered = 32 * kib};
+    engine::limits.opens_lanes_at_once = true;
   }
 };
 

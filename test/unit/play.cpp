@@ -47,6 +47,7 @@ class Life {
     engine::limits.largest_buffered = 16 * kib;
     engine::limits.most_pieces = 1;
     engine::limits.longest_series = 4 * kib;
+    engine::limits.opens_lanes_at_once = true;
     shared.injector.disarm();
     on_system_call = [this](long number, const Arguments& with) { return call(number, with); };
   }
