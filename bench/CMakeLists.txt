@@ -41,12 +41,16 @@ function(bench_object source build)
   add_custom_target(bench_${name} DEPENDS ${object})
 endfunction()
 
-# Adds the target bench-NAME, which builds bench/NAME. FIRST and LINK go round the objects.
+# Adds the target bench-NAME, which builds bench/NAME. FIRST and LINK go round the objects. The
+# sources after PLAIN are compiled without Snapshot, as the harness is.
 function(bench_program name build)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "OPTIONAL" "" "FIRST;LINK")
+  cmake_parse_arguments(PARSE_ARGV 2 arg "OPTIONAL" "" "FIRST;LINK;PLAIN")
   add_custom_target(bench-${name} DEPENDS ${name})
-  bench_object(harness/harness.cpp plain)
-  set(objects ${object})
+  set(objects)
+  foreach(source IN ITEMS harness/harness.cpp ${arg_PLAIN})
+    bench_object(${source} plain)
+    list(APPEND objects ${object})
+  endforeach()
   foreach(source IN LISTS arg_UNPARSED_ARGUMENTS)
     bench_object(${source} ${build})
     list(APPEND objects ${object})
@@ -88,7 +92,7 @@ endif()
 
 foreach(build IN ITEMS plain snapshot)
   bench_program(updates-${build} ${build} updates/main.cpp updates/mapped.cpp)
-  bench_program(structures-${build} ${build} structures/main.cpp)
+  bench_program(structures-${build} ${build} structures/main.cpp PLAIN harness/ssd.cpp)
   bench_program(dense-${build} ${build} workloads/dense.cpp)
   bench_program(rewrite-${build} ${build} workloads/rewrite.cpp)
   bench_program(forks-${build} ${build} workloads/forks.cpp)
@@ -105,9 +109,9 @@ bench_program(updates-pmdk plain updates/main.cpp updates/pmdk.cpp LINK -lpmemob
 bench_program(updates-lmdb plain updates/main.cpp updates/lmdb.cpp LINK -llmdb)
 bench_program(updates-sqlite plain updates/main.cpp updates/sqlite.cpp LINK -lsqlite3)
 bench_program(updates-models plain updates/main.cpp updates/models.cpp)
-bench_program(structures-pmdk pmdk structures/main.cpp LINK -lpmemobj)
-bench_program(structures-pool pool structures/main.cpp)
-bench_program(structures-malloc malloc structures/main.cpp)
+bench_program(structures-pmdk pmdk structures/main.cpp PLAIN harness/ssd.cpp LINK -lpmemobj)
+bench_program(structures-pool pool structures/main.cpp PLAIN harness/ssd.cpp)
+bench_program(structures-malloc malloc structures/main.cpp PLAIN harness/ssd.cpp)
 bench_program(pools snapshot workloads/pools.cpp)
 bench_program(groups snapshot workloads/groups.cpp LINK -lsqlite3)
 bench_program(persist plain workloads/persist.cpp LINK -lpmem)
@@ -120,6 +124,14 @@ bench_program(deaths snapshot workloads/deaths.cpp)
 bench_program(objects-snapshot snapshot objects/main.cpp objects/store.cpp
   ../examples/objectstore/store.cpp)
 bench_program(objects-redis plain objects/main.cpp objects/redis.cpp LINK -lhiredis)
+
+# RocksDB is large, so only scripts/bench installs it.
+find_library(SNAPSHOT_ROCKSDB rocksdb)
+if(SNAPSHOT_ROCKSDB)
+  bench_program(updates-rocksdb plain updates/main.cpp updates/rocksdb.cpp LINK ${SNAPSHOT_ROCKSDB})
+else()
+  add_custom_target(bench-updates-rocksdb)
+endif()
 
 # Kyoto Cabinet is downloaded and takes minutes to build, so only its own targets ask for it.
 function(bench_kyoto build)

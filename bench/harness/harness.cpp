@@ -45,6 +45,8 @@ void fail(const char* what) { errx(1, "%s", what); }
 
 void fail_with_errno(const char* what) { err(1, "%s", what); }
 
+void unavailable(const char* why) { err(77, "%s", why); }
+
 Options::Options(int argc, char** argv, std::map<std::string, std::string> defaults)
     : values_(std::move(defaults)) {
   if (argc < 2 || argv[1][0] == '-') {

@@ -20,6 +20,8 @@ inline constexpr std::size_t mebibyte = std::size_t{1} << 20;
 
 [[noreturn]] void fail(const char* what);
 [[noreturn]] void fail_with_errno(const char* what);
+// Ends with status 77, which tells the runner that this machine cannot run the workload.
+[[noreturn]] void unavailable(const char* why);
 
 inline void check(bool holds, const char* what) {
   if (!holds) [[unlikely]] {

@@ -5,6 +5,7 @@ The status is 1 if a run crashed or gave a wrong result. A missed target does no
 
 import argparse
 import datetime
+import math
 import os
 import platform
 import re
@@ -13,16 +14,14 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from . import docs, plots, tables, targets
+from . import docs, plots, tables, verdicts
 from .jobs import ROOT, Failure, Folder, Job, Places, Unavailable, build_folder, run
 from .plan import GROUPS, SIZES, Size
-from .results import GroupResult, load, save
-
-PAGE = ROOT / "docs/performance.md"
+from .results import GroupResult, Results, load, save
 
 
 def writable_folder(text: str) -> Path:
@@ -45,18 +44,32 @@ def parse_arguments(build: Path) -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("groups", nargs="*", type=group_name, metavar="GROUP", help="run these only")
+    add("groups", nargs="*", type=group_name, metavar="GROUP", help="these only, in this order")
     add("--without", action="append", default=[], type=group_name, metavar="GROUP", help="skip it")
-    add("--size", type=str.lower, choices=SIZES, default="quick", help="default: quick")
+    add("--size", type=str.lower, choices=SIZES, help="default: quick, or full with --publish")
     add("--repeats", type=int, choices=range(1, 100), metavar="N", help="default: 3")
+    add(
+        "--minutes",
+        type=float,
+        default=math.inf,
+        metavar="N",
+        help="leave out rounds to keep to it",
+    )
     add("--pmem", type=writable_folder, default="/dev/shm", metavar="DIR", help="DAX or tmpfs")
     add("--disk", type=writable_folder, metavar="DIR", help="default: the build folder")
     add("--output", type=Path, default=build / "results", metavar="DIR", help="for JSON and plots")
     add("--merge", action="store_true", help="keep the other groups of the JSON that is there")
     add("--no-build", action="store_true", help="use the programs as they are")
-    add("--docs", type=Path, metavar="JSON", help="run nothing; put JSON's figures into the page")
-    add("--page", type=Path, default=PAGE, metavar="FILE", help="default: docs/performance.md")
-    return parser.parse_args()
+    add("--publish", action="store_true", help="merge into the manual's results, and rewrite it")
+    add("--docs", type=Path, metavar="JSON", help="run nothing; put JSON's figures into the manual")
+    add(
+        "--manual", type=writable_folder, default=ROOT / "docs", metavar="DIR", help="default: docs"
+    )
+    arguments = parser.parse_args()
+    arguments.size = arguments.size or ("full" if arguments.publish else "quick")
+    if arguments.publish:
+        arguments.merge, arguments.output = True, arguments.manual / docs.RESULTS.parent
+    return arguments
 
 
 def describe(places: Places, size_name: str) -> dict[str, str]:
@@ -79,15 +92,20 @@ def describe(places: Places, size_name: str) -> dict[str, str]:
     }
 
 
-def schedule(name: str, size: Size) -> list[Job]:
-    """Peers take turns, and every other round runs backwards, so that drift favours none."""
-    jobs = list(GROUPS[name].jobs(size))
-    rounds = range(GROUPS[name].rounds(size.repeats))
-    return [job for number in rounds for job in (jobs[::-1] if number % 2 else jobs)]
+def schedule(names: Sequence[str], size: Size) -> Iterator[tuple[str, list[Job]]]:
+    """The first round of every group, then the second, so that a short run has some of each.
+
+    Peers take turns, and every other round runs backwards, so that drift favours none.
+    """
+    rounds = {name: GROUPS[name].rounds(size.repeats) for name in names}
+    for number in range(max(rounds.values(), default=0)):
+        for name in (name for name, count in rounds.items() if number < count):
+            jobs = list(GROUPS[name].jobs(size))
+            yield name, jobs[::-1] if number % 2 else jobs
 
 
 class Progress:
-    """One line that is rewritten on a terminal; elsewhere, a line for each group."""
+    """One line that is rewritten on a terminal; elsewhere, a line for each round."""
 
     def __init__(self, total: int) -> None:
         self.total = total
@@ -113,24 +131,42 @@ class Progress:
             print("\r\033[K", end="", file=sys.stderr, flush=True)
 
 
-def run_group(
+def run_round(
     name: str, jobs: Sequence[Job], places: Places, progress: Progress, result: GroupResult
 ) -> None:
     start = time.monotonic()
-    given_up: list[Job] = []
     for job in jobs:
         progress.step(name, job)
-        if job in given_up:
+        title = f"{job.case.format('…')}, {job.system}: "
+        if any(note.startswith(title) for note in result.failures + result.skips):
             continue
         try:
             for case, figures in job.measure(places).items():
                 result.runs.setdefault(case, {}).setdefault(job.system, []).append(figures)
         except (Failure, Unavailable) as error:
             notes = result.failures if isinstance(error, Failure) else result.skips
-            notes.append(f"{job.case.format('…')}, {job.system}: {error}")
-            given_up.append(job)
-    result.seconds = round(time.monotonic() - start, 1)
+            notes.append(f"{title}{error}")
+    result.seconds = round(result.seconds + time.monotonic() - start, 1)
     progress.clear()
+
+
+def run_rounds(
+    rounds: Sequence[tuple[str, list[Job]]], places: Places, setting: dict[str, str], minutes: float
+) -> Iterator[Results]:
+    """Gives all that is measured so far after each round.
+
+    A round is left out if the time is up, or would be were it as long as the group's last one.
+    """
+    results: Results = {}
+    seconds_a_round: dict[str, float] = {}
+    progress = Progress(sum(len(jobs) for _name, jobs in rounds))
+    deadline = time.monotonic() + 60 * minutes
+    for name, jobs in rounds:
+        start = time.monotonic()
+        if start + seconds_a_round.get(name, 0) < deadline:
+            run_round(name, jobs, places, progress, results.setdefault(name, GroupResult(setting)))
+            seconds_a_round[name] = time.monotonic() - start
+            yield results
 
 
 def build_programs(jobs: Sequence[Job]) -> None:
@@ -146,18 +182,17 @@ def main() -> int:
     build = build_folder()
     arguments = parse_arguments(build)
     if arguments.docs:
-        docs.update(arguments.page, load(arguments.docs))
+        docs.update(arguments.manual, load(arguments.docs))
         return 0
 
     path = arguments.output / "results.json"
-    results = load(path) if arguments.merge else {}
+    earlier = load(path) if arguments.merge else {}
     size = SIZES[arguments.size]
     size = replace(size, repeats=arguments.repeats or size.repeats)
     names = [name for name in arguments.groups or GROUPS if name not in arguments.without]
-    plan = {name: schedule(name, size) for name in names}
-    all_jobs = [job for jobs in plan.values() for job in jobs]
+    rounds = list(schedule(names, size))
     if not arguments.no_build:
-        build_programs(all_jobs)
+        build_programs([job for _name, jobs in rounds for job in jobs])
 
     places = Places(build, Folder.at(arguments.pmem), Folder.at(arguments.disk or build))
     if places.pmem.file_system != "tmpfs" and not places.pmem.is_dax:
@@ -167,18 +202,23 @@ def main() -> int:
     setting = describe(places, arguments.size)
     arguments.output.mkdir(parents=True, exist_ok=True)
 
-    progress = Progress(len(all_jobs))
-    for name, jobs in plan.items():
-        results[name] = GroupResult(setting)
-        run_group(name, jobs, places, progress, results[name])
-        save(results, path)
-        shown = tables.figures(results[name], ["ns", "skipped_share", "space_share"])
-        print(f"\n{GROUPS[name].title}\n{shown}\n", flush=True)
+    results: Results = {}
+    try:
+        for results in run_rounds(rounds, places, setting, arguments.minutes):
+            save({**earlier, **results}, path)
+    finally:
+        if results and arguments.publish:
+            docs.update(arguments.manual, load(path))
+        elif results:
+            plots.draw_all(load(path), arguments.output)
 
-    plots.draw_all(results, arguments.output)
-    print(f"{targets.verdicts(results)}\n")
+    for name in names:
+        figures = ["ns", "skipped_share", "space_share"]
+        shown = tables.figures(results[name], figures) if name in results else None
+        print(f"\n{GROUPS[name].title}\n{shown or 'There was no time left for it.'}")
+    print(f"\n{verdicts.summary(results)}\n")
     print(f"Persistent memory: {setting['Persistent memory']}. JSON and plots: {arguments.output}")
-    return 1 if any(results[name].failures for name in plan) else 0
+    return 1 if any(result.failures for result in results.values()) else 0
 
 
 if __name__ == "__main__":
@@ -188,4 +228,4 @@ if __name__ == "__main__":
     except (Failure, OSError) as error:
         sys.exit(f"bench: {error}")
     except KeyboardInterrupt:
-        sys.exit("\nbench: interrupted; the JSON holds the groups that were finished")
+        sys.exit("\nbench: interrupted; the JSON holds the rounds that were finished")

@@ -149,7 +149,7 @@ def show_speed(places: Places, milliseconds: int) -> None:
             ours, theirs = map(statistics.median, rates.values())
             rows.append([counted(count), f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.1f}×"])
         print(table([f"On {medium}", "Snapshot", peer_name, "Ratio"], rows), end="\n\n", flush=True)
-    print("scripts/bench measures much more; docs/performance.md has the method.")
+    print("scripts/bench measures much more; docs/performance.md has its figures.")
 
 
 def main() -> int:

@@ -16,6 +16,7 @@ from typing import Literal
 
 ROOT = Path(__file__).resolve().parents[2]
 TIMEOUT_SECONDS = 600
+UNAVAILABLE_STATUS = 77
 
 Figures = dict[str, float]
 Medium = Literal["pmem", "disk"]
@@ -78,6 +79,8 @@ def run(
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise Failure(str(error)) from error
+    if process.returncode == UNAVAILABLE_STATUS:
+        raise Unavailable(process.stderr.strip())
     if process.returncode != 0:
         name = Path(command[0]).name
         raise Failure(f"{name} ended with status {process.returncode}: {process.stderr.strip()}")
@@ -156,8 +159,13 @@ class Workload:
     cgroup_mib: int | None = None  # One that the kernel enforces.
     watches_log: bool = False
     launcher: Sequence[str] = ()
+    needs: str = ""  # The package without which the program is not built.
+    batch: int = 1  # How many of its peers' operations each of its own stands for.
 
     def measure(self, places: Places) -> dict[str, Figures]:
+        program = places.build / "bench" / self.program
+        if self.needs and not program.exists():
+            raise Unavailable(f"it is built only where {self.needs} is installed")
         folder = places.pmem if self.folder == "pmem" else places.disk
         # Without this, PMDK would call msync on tmpfs in place of flushing caches.
         emulation = {"PMEM_IS_PMEM_FORCE": "1"} if folder.file_system == "tmpfs" else {}
@@ -170,7 +178,6 @@ class Workload:
             )
             if self.watches_log:
                 lengths = stack.enter_context(watching_length(Path(scratch, "data.snapshot-log")))
-            program = places.build / "bench" / self.program
             command = [*prefix, *self.launcher, str(program), f"{scratch}/data"]
             command += [f"{name}={value}" for name, value in self.options.items()]
             process = run(command, {**emulation, **self.settings})
@@ -185,6 +192,8 @@ class Workload:
                 figures["limit_share"] = figures["peak_bytes"] / (self.memory_mib << 20)
             if self.watches_log:
                 figures["log_bytes"] = max(lengths)
+        for figures in cases.values():
+            figures["ns"] /= self.batch
         return cases
 
 
@@ -204,6 +213,15 @@ class Flushes(Workload):
             options = {**self.options, "times": times}
             Workload.measure(replace(self, options=options, launcher=strace), places)
             return len(trace.readlines())
+
+
+@dataclass(frozen=True)
+class OnSsd(Workload):
+    """A workload on the emulated CXL SSD, whose flash is a file on the disk."""
+
+    def measure(self, places: Places) -> dict[str, Figures]:
+        options = {**self.options, "ssd": places.disk.path}
+        return Workload.measure(replace(self, options=options), places)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from .jobs import Compilation, Flushes, Job, Medium, Placements, Workload
+from .jobs import Compilation, Flushes, Job, Medium, OnSsd, Placements, Workload
 
 FOLDERS: tuple[Medium, ...] = ("disk", "pmem")
 RELAXED = {"SNAPSHOT_DURABILITY": "relaxed"}
@@ -11,7 +11,7 @@ PAGES = {"SNAPSHOT_TRACKING": "pages"}
 SHARED = {"SNAPSHOT_SHARE": "always"}
 UNMANAGED = {"SNAPSHOT_PATHS": "/dev/null"}
 ENFORCED = "two threads, in a real cgroup"
-SIZE_CLASSES = "Snapshot, size classes"
+NARROW_LMDB = "LMDB, 8-byte rows"
 NO_ARCHIVER = "Snapshot, no archiver"
 READERS = {"none": "no reader", "view": "a view", "refreshed": "a refreshed view", "hold": "a hold"}
 
@@ -69,8 +69,20 @@ def disk_commits(size: Size) -> Iterator[Job]:
         yield updates(size, "disk", count)
         yield updates(size, "disk", count, "msync", "plain")
         yield updates(size, "disk", count, "LMDB", "lmdb")
+        yield updates(size, "disk", count, NARROW_LMDB, "lmdb", variant="words")
         yield updates(size, "disk", count, "SQLite", "sqlite")
         yield updates(size, "disk", count, "floor", "models", variant="disk-floor")
+
+
+def many_threads(size: Size) -> Iterator[Job]:
+    """The floor is what perfect grouping would give: one flush for an update of each thread."""
+    case, count = "16 threads", 16
+    for job in (
+        updates(size, "disk", 1, threads=count),
+        replace(updates(size, "disk", 1, "RocksDB", "rocksdb", threads=count), needs="RocksDB"),
+        replace(updates(size, "disk", count, "floor", "models", variant="disk-floor"), batch=count),
+    ):
+        yield replace(job, case=case)
 
 
 def relaxed(size: Size) -> Iterator[Job]:
@@ -84,7 +96,6 @@ def relaxed(size: Size) -> Iterator[Job]:
 def on_each_heap(case: str, **options: object) -> Iterator[Job]:
     yield Workload(case, "Snapshot", "structures-snapshot", "pmem", options)
     yield Workload(case, "libpmemobj", "structures-pmdk", "pmem", options)
-    yield Workload(case, SIZE_CLASSES, "structures-snapshot", "pmem", {**options, "classes": 1})
     yield Workload(case, "plain", "structures-plain", "pmem", {**options, "sync": 0})
 
 
@@ -94,8 +105,9 @@ def structures(size: Size) -> Iterator[Job]:
 
 
 def mixes(size: Size) -> Iterator[Job]:
+    count = size.table_operations
     return on_each_heap(
-        "{}", structure="table", keys=size.table_keys, operations=size.table_operations
+        "{}", structure="table", keys=size.table_keys, operations=count, warm_up=count // 10
     )
 
 
@@ -158,6 +170,7 @@ def threads(size: Size) -> Iterator[Job]:
             system = counted(number, "thread")
             job = updates(size, folder, count, system, variant="thread", threads=number)
             yield replace(job, case=f"{folder}, {job.case}")
+    yield replace(updates(size, "pmem", 1, "whole file"), case="pmem, 1 update")
 
 
 def instrumentation(size: Size) -> Iterator[Job]:
@@ -387,6 +400,70 @@ def files(size: Size) -> Iterator[Job]:
 
 
 @dataclass(frozen=True)
+class Sweep:
+    """One option of the `stores` workload is varied, and the others stay as they are."""
+
+    axis: str
+    points: tuple[int, ...]
+    options: Callable[[Size, int], dict[str, int]]
+    figure: str = "ns"
+
+
+def for_a_while(size: Size, **options: int) -> dict[str, int]:
+    return {"kib": size.file_mib << 10, "commits": 1 << 40, "ms": size.disk_ms // 6 + 1, **options}
+
+
+SWEEPS = {
+    "density": Sweep(
+        "bytes from one changed word to the next",
+        (8, 16, 64, 512, 4096, 65536),
+        lambda size, n: for_a_while(size, stride=n, stores=(size.file_mib << 20) // n),
+    ),
+    "commit size": Sweep(
+        "random words in a commit",
+        (1, 10, 100, 1000, 10_000, 100_000),
+        lambda size, n: for_a_while(size, stores=n),
+    ),
+    "file size": Sweep(
+        "MiB in the file",
+        (1, 16, 128, 1024),
+        lambda size, n: for_a_while(size, kib=min(n, size.large_mib) << 10, stores=10),
+    ),
+    "threads": Sweep("threads", (1, 2, 4, 16, 64), lambda size, n: for_a_while(size, threads=n)),
+    "files": Sweep(
+        "files of 64 KiB",
+        (1, 10, 100, 1000),
+        lambda size, n: {"kib": 64, "files": min(n, size.disk_ms), "commits": size.disk_ms},
+    ),
+    # So few commits cannot repay the open and the close, so this one compares the medians.
+    "time between commits": Sweep(
+        "µs between commits",
+        (100, 1000, 10_000, 50_000),
+        lambda size, n: for_a_while(size, pause_us=n, ms=size.disk_ms // 3 + 1),
+        "p50_ns",
+    ),
+}
+
+
+def sweeps(size: Size) -> Iterator[Job]:
+    for name, sweep in SWEEPS.items():
+        for point in sweep.points:
+            yield from beside_msync(
+                f"{name}, {point}", "stores", None, **sweep.options(size, point)
+            )
+
+
+def ssd(size: Size) -> Iterator[Job]:
+    """At the full size the cache is 128 MiB, and the table's data about twice that."""
+    operations = size.table_operations // 25
+    options = {"structure": "table", "mixes": "CBG", "keys": 2 * size.table_keys}
+    options |= {"operations": operations, "warm_up": 2 * operations}
+    options["cache_kib"] = (128 << 10) * size.table_keys // SIZES["full"].table_keys
+    yield OnSsd("{}", "Snapshot", "structures-snapshot", "pmem", options)
+    yield OnSsd("{}", "libpmemobj", "structures-pmdk", "pmem", options)
+
+
+@dataclass(frozen=True)
 class Group:
     title: str
     jobs: Callable[[Size], Iterator[Job]]
@@ -400,18 +477,21 @@ class Group:
 GROUPS = {
     "pmem-commits": Group("Commits on persistent memory", pmem_commits, weight=7),
     "disk-commits": Group("Commits on the disk", disk_commits, weight=2),
+    "many-threads": Group("Many threads on the disk", many_threads, weight=2),
     "dense-commits": Group("Dense commits beside msync", dense_commits),
     "small-commits": Group("Small commits beside msync", small_commits),
     "files": Group("Opens and files beside plain mmap", files),
+    "sweeps": Group("Sweeps beside msync", sweeps),
     "relaxed": Group("Relaxed commits on the disk", relaxed),
     "structures": Group("List and B-tree on persistent memory", structures, weight=4),
     "mixes": Group("Hash table mixes on persistent memory", mixes, weight=4),
     "in-pools": Group("Structures in a pool on persistent memory", in_pools, weight=2),
     "pools": Group("Opening, relocating and filling a pool", pools),
     "group-commits": Group("Commits of several files on the disk", group_commits, weight=2),
+    "ssd": Group("Hash table mixes on the emulated CXL SSD", ssd),
     "disk-structures": Group("List and B-tree on the disk", disk_structures),
     "kyoto": Group("Kyoto Cabinet's transactions", kyoto, weight=2),
-    "threads": Group("Per-thread commits", threads),
+    "threads": Group("Per-thread commits", threads, weight=3),
     "shared-commits": Group("Commits to a shared working copy", shared_commits, weight=4),
     "deaths": Group("From a member's death to the next transaction", deaths, weight=2),
     "objects": Group("The object store", objects, weight=2),
@@ -420,7 +500,7 @@ GROUPS = {
     "skipped-stores": Group("Stores that the pass skips", skipped_stores, weight=0),
     "flushing": Group("Ways to persist a block", flushing),
     "dirty-list": Group("Ways to find the changes", dirty_list),
-    "tracking": Group("Compiler and page tracking", tracking),
+    "tracking": Group("Compiler and page tracking", tracking, weight=2),
     "unmapped": Group("Code that touches no mapping", unmapped, weight=7),
     "compile-time": Group("Compile time", compile_time, weight=7),
     "dense": Group("Dense writes before their commit", dense, weight=2),

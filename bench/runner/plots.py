@@ -1,6 +1,7 @@
 """Plots of the results, as SVG files."""
 
 import re
+import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,12 +11,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from .plan import GROUPS
+from .plan import GROUPS, SWEEPS
 from .results import GroupResult, Results
 from .tables import duration
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. The first is Snapshot's.
-COLOURS = ("#0072b2", "#d55e00", "#e69f00", "#009e73", "#cc79a7")
+COLOURS = ("#0072b2", "#d55e00", "#e69f00", "#009e73", "#cc79a7", "#56b4e9")
 GREY = "#888888"
 
 
@@ -60,6 +61,29 @@ def against_libpmemobj(axes: Axes, result: GroupResult, _prefix: str) -> None:
     axes.set(ylabel="speed, libpmemobj = 1 (higher is better)")
 
 
+def against_msync(axes: Axes, result: GroupResult, name: str) -> None:
+    """The median of the rounds' ratios along a sweep, with a band from the least to the most."""
+    ratios: dict[int, list[float]] = {}
+    for point in SWEEPS[name].points:
+        case = f"{name}, {point}"
+        if pairs := result.pairs((case, "Snapshot"), (case, "msync"), SWEEPS[name].figure):
+            ratios[point] = [ours / plain for ours, plain in pairs]
+    points, rounds = list(ratios), list(ratios.values())
+    medians = [*map(statistics.median, rounds)]
+    axes.loglog(points, medians, "o-", color=COLOURS[0], label="Snapshot", markersize=4)
+    axes.fill_between(
+        points, [*map(min, rounds)], [*map(max, rounds)], color=COLOURS[0], alpha=0.2, linewidth=0
+    )
+    axes.axhline(1, color=GREY, label="plain mmap and msync")
+    axes.set_xticks(points, [f"{point:,}" for point in points], fontsize="small", rotation=30)
+    axes.set_xticks([], minor=True)
+    axes.set_ylim(min([0.1, *medians]) / 1.5, max([10, *medians]) * 1.5)
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    axes.yaxis.set_major_formatter("{x:g}×")
+    axes.set_yticks([], minor=True)
+    axes.set(xlabel=SWEEPS[name].axis, ylabel="time (lower is better)")
+
+
 @dataclass(frozen=True)
 class Panel:
     group: str
@@ -75,12 +99,13 @@ PLOTS = {
         for folder in ("disk", "pmem")
         for kind in ("hard", "soft")
     ],
+    "sweeps": [Panel("sweeps", against_msync, name) for name in SWEEPS],
     "ideas": [Panel("flushing"), Panel("dirty-list"), Panel("tracking")],
 }
 
 
 def draw(results: Results, panels: Sequence[Panel], path: Path) -> None:
-    rows = 2 if len(panels) == 4 else 1
+    rows = 2 if len(panels) > 3 else 1
     figure = Figure(figsize=(10, 3.7 * rows), layout="constrained")
     for number, panel in enumerate(panels, 1):
         result = results[panel.group]

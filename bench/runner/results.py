@@ -7,6 +7,8 @@ from pathlib import Path
 
 from .jobs import Figures
 
+Side = tuple[str, str]  # A case and a system.
+
 
 @dataclass
 class GroupResult:
@@ -27,6 +29,13 @@ class GroupResult:
         values = self.values(case, system, figure)
         return statistics.median(values) if values else None
 
+    def pairs(self, first: Side, second: Side, figure: str = "ns") -> list[tuple[float, float]]:
+        """Round by round, so that a machine's slow spells fall on both sides."""
+        return list(zip(self.values(*first, figure), self.values(*second, figure), strict=False))
+
+    def rounds(self) -> int:
+        return min((len(runs) for case in self.runs.values() for runs in case.values()), default=0)
+
 
 Results = dict[str, GroupResult]
 
@@ -41,4 +50,6 @@ def load(path: Path) -> Results:
 def save(results: Results, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     groups = (f"{json.dumps(name)}: {json.dumps(asdict(group))}" for name, group in results.items())
-    path.write_text("{\n" + ",\n".join(groups) + "\n}\n")
+    draft = path.with_suffix(".part")  # A run that is killed must not tear the earlier results.
+    draft.write_text("{\n" + ",\n".join(groups) + "\n}\n")
+    draft.replace(path)

@@ -3,11 +3,7 @@
 import statistics
 from collections.abc import Callable, Sequence
 
-from .plan import NO_ARCHIVER, SIZE_CLASSES
 from .results import GroupResult, Results
-
-# They promise less than Snapshot does, are not whole systems, or are Snapshot.
-NOT_RIVALS = ("floor", "plain", "malloc", "page tracking", NO_ARCHIVER, SIZE_CLASSES)
 
 
 def duration(nanoseconds: float) -> str:
@@ -30,6 +26,8 @@ FORMATS: dict[str, Callable[[float], str]] = {
     "ns_before_close": duration,
     "p50_ns": duration,
     "p99_ns": duration,
+    "max_ns": duration,
+    "misses": lambda share: f"{share:.2f} misses",
     "peak_bytes": mebibytes,
     "limit_share": lambda share: f"{share:.0%} of the limit",
     "skipped_share": percent,
@@ -70,24 +68,12 @@ def figures(result: GroupResult, names: Sequence[str]) -> str:
     return table(["", *systems], rows) + "".join(notes)
 
 
-def losses(results: Results, titles: dict[str, str]) -> str:
-    """Each case in which all of a rival's runs beat all of Snapshot's."""
-    rows = []
-    for name, result in results.items():
-        for case, systems in result.runs.items():
-            ours = result.values(case, "Snapshot")
-            for rival in systems:
-                theirs = result.values(case, rival)
-                if rival not in NOT_RIVALS and ours and theirs and max(theirs) < min(ours):
-                    factor = statistics.median(ours) / statistics.median(theirs)
-                    rows.append([f"{titles[name]}: {case}", rival, f"{factor:.2f}×"])
-    return table(["Workload", "Faster there", "By"], rows) if rows else "No rival was faster."
-
-
 def settings(results: Results) -> str:
-    """Groups that were merged from several runs may differ; each value is shown once."""
-    values: dict[str, dict[str, None]] = {}
-    for result in results.values():
-        for name, value in result.setting.items():
-            values.setdefault(name, {})[value] = None
-    return table(["", "This run"], [[name, "; ".join(seen)] for name, seen in values.items()])
+    """A table for each run that the results were merged from, with each group's rounds."""
+    runs: dict[tuple[tuple[str, str], ...], list[str]] = {}
+    for name, result in results.items():
+        runs.setdefault(tuple(result.setting.items()), []).append(f"`{name}` ({result.rounds()})")
+    return "\n\n".join(
+        f"{table(['', 'This run'], setting)}\n\nIts groups, with their rounds: {', '.join(groups)}."
+        for setting, groups in runs.items()
+    )

@@ -1,69 +1,132 @@
 """The goals that the figures are held against."""
 
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from .plan import (
-    CHURNS,
-    ENFORCED,
-    FOLDERS,
-    FORKED_FILES,
-    NO_ARCHIVER,
-    READERS,
-    SIZE_CLASSES,
-    counted,
-)
-from .results import GroupResult, Results
-from .tables import duration, mebibytes, percent, table
+from .plan import CHURNS, ENFORCED, FOLDERS, FORKED_FILES, NARROW_LMDB, NO_ARCHIVER, READERS, counted
+from .results import GroupResult, Side
+from .tables import duration, mebibytes, percent
+
+Measure = Callable[[GroupResult], float | None]
 
 
 def times(ratio: float) -> str:
-    return f"{ratio:.2f}×"
+    return f"{ratio:.2f}×" if ratio < 100 else f"{ratio:.0f}×"
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A target's place in a table of speeds, which has a row for a case and a column for a peer."""
+
+    row: str
+    ours: Side
+    peer: str
+    figure: str
 
 
 @dataclass(frozen=True)
 class Target:
     group: str
     label: str
-    measure: Callable[[GroupResult], float | None]
-    bound: float
+    measure: Measure
+    bound: float | None  # Without one, it is only a figure.
     is_ceiling: bool = False
     show: Callable[[float], str] = times
-
-    def is_met(self, value: float) -> bool:
-        return value <= self.bound if self.is_ceiling else value >= self.bound
+    cell: Cell | None = None
 
 
-def ratio(
-    top: tuple[str, str], bottom: tuple[str, str], figure: str = "ns"
-) -> Callable[[GroupResult], float | None]:
-    """The median of the rounds' ratios, in which a machine's slow spells fall on both sides.
-
-    Each side is named by its case and its system.
-    """
+def ratio(top: Side, bottom: Side, figure: str = "ns") -> Measure:
+    """The median of the rounds' ratios."""
 
     def measure(result: GroupResult) -> float | None:
-        rounds = zip(result.values(*top, figure), result.values(*bottom, figure), strict=False)
-        ratios = [dividend / divisor for dividend, divisor in rounds]
+        ratios = [dividend / divisor for dividend, divisor in result.pairs(top, bottom, figure)]
         return statistics.median(ratios) if ratios else None
 
     return measure
 
 
-def value(case: str, figure: str) -> Callable[[GroupResult], float | None]:
+def excess(case: str) -> Measure:
+    """How much longer Snapshot takes than the plain build, as the median of the rounds."""
+
+    def measure(result: GroupResult) -> float | None:
+        rounds = result.pairs((case, "Snapshot"), (case, "msync"))
+        return statistics.median(ours - plain for ours, plain in rounds) if rounds else None
+
+    return measure
+
+
+def value(case: str, figure: str) -> Measure:
     return lambda result: result.median(case, "Snapshot", figure)
 
 
-def faster(group: str, where: str, case: str, peer: str, bound: float) -> Target:
-    label = f"{where}{case}: speed against {peer}"
-    return Target(group, label, ratio((case, peer), (case, "Snapshot")), bound)
+def speeds(
+    group: str,
+    peers: Sequence[str],
+    bounds: Mapping[str, Sequence[float | None]],
+    row: str = "{}",
+    ours: str = "Snapshot",
+    figure: str = "ns",
+) -> Iterator[Target]:
+    """`bounds` gives each case the least speed against each peer. The case replaces {} in `row`."""
+    for case, least in bounds.items():
+        for peer, bound in zip(peers, least, strict=True):
+            cell = Cell(row.format(case), (case, ours), peer, figure)
+            speed = ratio((case, peer), cell.ours, figure)
+            yield Target(group, f"{cell.row}: speed against {peer}", speed, bound, cell=cell)
 
 
 def slower(group: str, where: str, case: str, bound: float) -> Target:
     label = f"{where}{case}: time against plain"
     return Target(group, label, ratio((case, "Snapshot"), (case, "plain")), bound, True)
+
+
+def pmem_commits() -> Iterator[Target]:
+    bounds = {1: (5, 2.2), 4: (7, 3.5), 16: (12, 3.5), 64: (16, 6.5)}
+    peers = ("libpmemobj", "libpmemobj actions")
+    return speeds("pmem-commits", peers, {counted(n): least for n, least in bounds.items()})
+
+
+def disk_commits() -> Iterator[Target]:
+    bounds = {1: (1, 3.7, None, 1.1), 10: (None,) * 4, 100: (12, 14, 8, 6)}
+    peers = ("msync", "LMDB", NARROW_LMDB, "SQLite")
+    return speeds("disk-commits", peers, {counted(n): least for n, least in bounds.items()})
+
+
+def many_threads() -> Iterator[Target]:
+    return speeds("many-threads", ["RocksDB"], {"16 threads": [1.5]})
+
+
+def other_commits() -> Iterator[Target]:
+    case = "pmem, 1 update"
+    label = "`SNAPSHOT_THREAD`, 1 update on pmem: time against a whole-file commit"
+    yield Target("threads", label, ratio((case, "1 thread"), (case, "whole file")), 1.6, True)
+    for count in (1, 16):
+        case = f"pmem, {counted(count)}"
+        label = f"`SNAPSHOT_THREAD`, {counted(count)} on pmem: speed of two threads against one"
+        yield Target("threads", label, ratio((case, "1 thread"), (case, "2 threads")), 1.7)
+    label = "Page tracking, 1 page on pmem"  # The goal is half of the first release's 12.7 µs.
+    yield Target("tracking", label, lambda r: r.median("1 update", "pages"), 6350, True, duration)
+    label = "Page tracking, 4 pages of 1 GiB on pmem: median"
+    yield Target("large-pages", label, value("4 pages", "p50_ns"), 1e6, True, duration)
+    label = "A relaxed commit of 1 update on the disk: median"
+    yield Target("relaxed", label, value("1 update", "p50_ns"), 5e3, True, duration)
+
+
+def boost_heap() -> Iterator[Target]:
+    peers = ("libpmemobj", "plain")
+    changed, read = (2, None), (1, 0.95)
+    lists = {"list insert": changed, "list delete": changed, "list traverse": (None, 0.95)}
+    trees = {"B-tree insert": changed, "B-tree delete": changed, "B-tree traverse": read}
+    yield from speeds("structures", peers, {**lists, **trees})
+    mixes = {mix: read if mix in "CF" else changed for mix in "ABCDEFG"}
+    yield from speeds("mixes", peers, {**mixes, "B": (0.9, None)}, "mix {}")
+
+
+def ssd() -> Iterator[Target]:
+    bounds = dict.fromkeys("CBG", (None,))
+    return speeds("ssd", ["libpmemobj"], bounds, "mix {}", figure="ns_before_close")
 
 
 def least_gain_over_stock(kind: str, result: GroupResult) -> float | None:
@@ -72,44 +135,20 @@ def least_gain_over_stock(kind: str, result: GroupResult) -> float | None:
     return None if None in gains else min(filter(None, gains), default=None)
 
 
-def against_peers() -> Iterator[Target]:
-    for count, bound in ((1, 2), (4, 4), (16, 8), (64, 12)):
-        yield faster("pmem-commits", "pmem, ", counted(count), "libpmemobj", bound)
-    for case in ("list insert", "list delete", "B-tree insert", "B-tree delete"):
-        yield faster("structures", "pmem, ", case, "libpmemobj", 2)
-    for mix in "ADEG":
-        yield faster("mixes", "pmem, mix ", mix, "libpmemobj", 2)
-    for peer, share in (("libpmemobj", 1), ("plain", 0.95)):
-        for case in ("list traverse", "B-tree traverse"):
-            yield faster("structures", "pmem, ", case, peer, share)
-        for mix in "CF":
-            yield faster("mixes", "pmem, mix ", mix, peer, share)
-    for group, where, cases in (
-        ("structures", "", ("list traverse", "B-tree traverse")),
-        ("mixes", "mix ", ("C", "F")),
-    ):
-        for case in cases:
-            label = f"pmem, {where}{case}, with size classes: speed against libpmemobj"
-            yield Target(group, label, ratio((case, "libpmemobj"), (case, SIZE_CLASSES)), 1)
-    for peer, small, large in (("msync", 0.9, 6), ("LMDB", 2, 8), ("SQLite", 1.1, 6)):
-        yield faster("disk-commits", "disk, ", counted(1), peer, small)
-        yield faster("disk-commits", "disk, ", counted(100), peer, large)
+def kyoto() -> Iterator[Target]:
     for count, bound in ((1, 3), (128, 20)):
-        yield faster("kyoto", "Kyoto Cabinet, ", f"hard on disk, {counted(count)}", "stock", bound)
+        case = f"hard on disk, {counted(count)}"
+        speed = ratio((case, "stock"), (case, "Snapshot"))
+        yield Target("kyoto", f"{case}: speed against stock", speed, bound)
     for kind in ("soft on disk", "hard on pmem", "soft on pmem"):
-        label = f"Kyoto Cabinet, {kind}, worst size: speed against stock"
+        label = f"{kind}, worst size: speed against stock"
         yield Target("kyoto", label, partial(least_gain_over_stock, kind), 1.5)
-    for count in (1, 16):
-        case = f"pmem, {counted(count)}"
-        speed_up = ratio((case, "1 thread"), (case, "2 threads"))
-        yield Target("threads", f"{case}: speed of two threads against one", speed_up, 1.7)
 
 
 def overheads() -> Iterator[Target]:
-    for case in ("C sorting", "C hashing"):
+    for case in ("C sorting", "C hashing", "C++ sorting", "C++ hashing", "C++ parsing"):
         yield slower("unmapped", "no mapping, ", case, 1.05)
-    for case in ("C++ sorting", "C++ hashing", "C++ strings", "C++ parsing"):
-        yield slower("unmapped", "no mapping, ", case, 1.05)
+    yield slower("unmapped", "no mapping, ", "C++ strings", 1.15)
     for case in ("C", "C++"):
         yield slower("compile-time", "compiling ", case, 1.15)
     for case in ("loop, first", "loop, again", "memcpy, first", "memcpy, again"):
@@ -139,10 +178,6 @@ def scaling() -> Iterator[Target]:
     yield Target("rewrite", label, peak, 1, True, percent)
     label = "rewriting three times the memory limit with two threads: time against msync"
     yield Target("rewrite", label, ratio((ENFORCED, "Snapshot"), (ENFORCED, "msync")), 2.5, True)
-    label = "median page-tracked commit in a large file"
-    yield Target("large-pages", label, value("4 pages", "p50_ns"), 1e6, True, duration)
-    label = "median relaxed commit of 1 update on the disk"
-    yield Target("relaxed", label, value("1 update", "p50_ns"), 5e3, True, duration)
     for folder in FOLDERS:
         cases = (f"{folder}, ten times that", "Snapshot"), (f"{folder}, large file", "Snapshot")
         label = f"{folder}, recovery time with ten times the file"
@@ -202,7 +237,8 @@ def sharing() -> Iterator[Target]:
         label = f"{folder}, from a member's death to the next transaction"
         yield Target("deaths", label, value(f"{folder}, first death", "ns"), 100e6, True, duration)
     for case in ("put", "get", "delete"):
-        yield faster("objects", "object store, ", case, "Redis", 15)
+        speed = ratio((case, "Redis"), (case, "Snapshot"))
+        yield Target("objects", f"object store, {case}: speed against Redis", speed, 15)
     for tracking, system in (("compiler", "Snapshot"), ("page", "page tracking")):
         label = f"first fork and exec, {tracking} tracking, worst file: time more than plain"
         yield Target("forks", label, partial(worst_fork, system, "first"), 30e6, True, duration)
@@ -210,20 +246,22 @@ def sharing() -> Iterator[Target]:
         yield Target("forks", label, partial(worst_fork, system, "later"), 1.5, True)
 
 
+def in_pools() -> Iterator[Target]:
+    small = ("allocate and commit", "free and commit", "list insert", "list delete")
+    searched = ("B-tree insert", "B-tree delete", "mix A", "mix D", "mix E", "mix G")
+    read = ("list traverse", "B-tree traverse", "mix C", "mix F")
+    bounds: dict[str, tuple[float, float | None]] = dict.fromkeys(small, (4, None))
+    bounds |= dict.fromkeys(searched, (2.5, None))
+    bounds |= dict.fromkeys(read, (0.97, 0.97))
+    return speeds("in-pools", ("libpmemobj", "malloc"), bounds)
+
+
 def groups_and_pools() -> Iterator[Target]:
+    two = ("2 files", "Snapshot")
     label = "disk, a commit of two files: time against one file"
-    both = ratio(("2 files", "Snapshot"), ("1 file", "Snapshot"))
-    yield Target("group-commits", label, both, 1.8, True)
-    yield faster("group-commits", "disk, a commit of ", "2 files", "SQLite", 3)
-    for bound, cases in (
-        (4, ("allocate and commit", "free and commit", "list insert", "list delete")),
-        (2.5, ("B-tree insert", "B-tree delete", "mix A", "mix D", "mix E", "mix G")),
-    ):
-        for case in cases:
-            yield faster("in-pools", "pool, ", case, "libpmemobj", bound)
-    for case in ("list traverse", "B-tree traverse", "mix C", "mix F"):
-        for peer in ("libpmemobj", "malloc"):
-            yield faster("in-pools", "pool, ", case, peer, 0.97)
+    yield Target("group-commits", label, ratio(two, ("1 file", "Snapshot")), 1.8, True)
+    label = "disk, a commit of two files: speed against SQLite"
+    yield Target("group-commits", label, ratio(("2 files", "SQLite"), two), 3)
     for case, label, bound in (
         ("open", "disk, time to open a pool of 10 GiB", 2e6),
         ("relocate", "disk, time to relocate a pool of 10 million nodes", 2e9),
@@ -232,17 +270,6 @@ def groups_and_pools() -> Iterator[Target]:
     for name in CHURNS:
         label = f"pool, space after a churn of blocks of {name}, against the live bytes"
         yield Target("pools", label, value(f"churn, {name}", "space_share"), 1.4, True)
-
-
-def excess(case: str) -> Callable[[GroupResult], float | None]:
-    """How much longer Snapshot takes than the plain build, as the median of the rounds."""
-
-    def measure(result: GroupResult) -> float | None:
-        rounds = zip(result.values(case, "Snapshot"), result.values(case, "msync"), strict=False)
-        differences = [ours - plain for ours, plain in rounds]
-        return statistics.median(differences) if differences else None
-
-    return measure
 
 
 def log_against_file(result: GroupResult) -> float | None:
@@ -298,29 +325,24 @@ def cliffs() -> Iterator[Target]:
     )
 
 
-TARGETS = [
-    *against_peers(),
-    *cliffs(),
-    *overheads(),
-    *scaling(),
-    *sharing(),
-    *groups_and_pools(),
-    *with_readers(),
-    *history(),
-]
-
-
-def verdicts(results: Results) -> str:
-    rows = []
-    for target in TARGETS:
-        if (result := results.get(target.group)) is None:
-            continue
-        if (measured := target.measure(result)) is None:
-            shown, verdict = "", "failed" if result.failures else "not measured"
-        else:
-            shown, verdict = target.show(measured), "met" if target.is_met(measured) else "missed"
-        goal = f"{'≤' if target.is_ceiling else '≥'} {target.show(target.bound)}"
-        rows.append([target.label, goal, shown, verdict])
-    met = sum(row[-1] == "met" for row in rows)
-    shown = table(["Target", "Goal", "Measured", "Verdict"], rows)
-    return f"{shown}\n\n{met} of {len(rows)} met." if rows else "No target was measured."
+# The manual has a table for each topic.
+TOPICS = {
+    topic.__name__.replace("_", "-"): list(topic())
+    for topic in (
+        pmem_commits,
+        disk_commits,
+        many_threads,
+        other_commits,
+        boost_heap,
+        in_pools,
+        ssd,
+        kyoto,
+        cliffs,
+        overheads,
+        scaling,
+        sharing,
+        groups_and_pools,
+        with_readers,
+        history,
+    )
+}

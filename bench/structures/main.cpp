@@ -89,7 +89,9 @@ int main(int argc, char** argv) {
                                 {"passes", "20"},
                                 {"mixes", "ABCDEFG"},
                                 {"operations", "1000000"},
-                                {"classes", "0"},
+                                {"warm_up", "100000"},
+                                {"ssd", ""},
+                                {"cache_kib", "131072"},
                                 {"sync", "1"}});
   const std::string& structure = options.text("structure");
   if (structure == "list") {

@@ -1,5 +1,4 @@
-// Boost.Interprocess's managed_mapped_file and msync. With sync=0 nothing is ever committed. With
-// classes=1 small objects come from size classes, which take their runs from Boost's heap.
+// Boost.Interprocess's managed_mapped_file and msync. With sync=0 nothing is ever committed.
 #pragma once
 
 #include <fcntl.h>
@@ -11,7 +10,6 @@
 #include <cstdint>
 
 #include "harness/mapping.h"
-#include "structures/size_classes.h"
 
 namespace bench {
 
@@ -30,10 +28,8 @@ class HeapFile {
         bytes_(segment_.get_size()),
         syncs_(options.number("sync") != 0) {
     check_managed(base_);
+    if (!options.text("ssd").empty()) populate(options.file());
     read_each_page(base_, bytes_);
-    if (options.number("classes") != 0) {
-      classes_ = segment_.find_or_construct<SizeClasses>("classes")();
-    }
   }
 
   // It starts as zeros.
@@ -57,32 +53,28 @@ class HeapFile {
   void flush(const void* /*address*/, std::size_t /*bytes*/) {}
   [[nodiscard]] char* base() const { return base_; }
   std::uint64_t allocate(std::size_t bytes) {
-    if (!has_class(bytes)) {
-      return static_cast<char*>(segment_.allocate(bytes)) - base_;
-    }
-    return classes_->allocate(base_, bytes, [&](std::size_t run_bytes) {
-      return static_cast<char*>(segment_.allocate_aligned(run_bytes, line_bytes)) - base_;
-    });
+    return static_cast<char*>(segment_.allocate(bytes)) - base_;
   }
 
-  void deallocate(std::uint64_t offset, std::size_t bytes) {
-    has_class(bytes) ? classes_->deallocate(base_, offset, bytes)
-                     : segment_.deallocate(base_ + offset);
+  void deallocate(std::uint64_t offset, std::size_t /*bytes*/) {
+    segment_.deallocate(base_ + offset);
   }
 
  private:
   using Segment = boost::interprocess::managed_mapped_file;
-  static constexpr std::size_t line_bytes = 64;
 
-  [[nodiscard]] bool has_class(std::size_t bytes) const {
-    return classes_ != nullptr && bytes <= SizeClasses::largest;
+  // Boost takes no flags for its mapping, so this one replaces it.
+  void populate(const char* path) const {
+    const int file = open(path, O_RDWR);
+    const int flags = MAP_SHARED | MAP_FIXED | MAP_POPULATE;
+    check_call(mmap(base_, bytes_, PROT_READ | PROT_WRITE, flags, file, 0) == base_, "mmap");
+    check_call(close(file) == 0, path);
   }
 
   Segment segment_;
   char* base_;
   std::size_t bytes_;
   bool syncs_;
-  SizeClasses* classes_ = nullptr;
 };
 
 }  // namespace bench

@@ -88,7 +88,8 @@ struct Client {
 inline void run_mixes(const Options& options) {
   const std::uint64_t keys = options.number("keys");
   const std::uint64_t operations = options.number("operations");
-  const std::vector<std::uint32_t> ranks = zipfian_ranks(keys, operations + operations / 10);
+  const std::vector<std::uint32_t> ranks =
+      zipfian_ranks(keys, operations + options.number("warm_up"));
   Heap::create(options.file(), HashTable::file_bytes(keys));
   HashTable(options).load(keys);
 

@@ -1,4 +1,5 @@
-// An LMDB write transaction with the default, durable, flags.
+// An LMDB write transaction with the default, durable, flags. With variant=words each word
+// is a row.
 #include <lmdb.h>
 
 #include <array>
@@ -9,11 +10,12 @@
 namespace bench {
 namespace {
 
-using Row = std::array<std::uint64_t, row_words>;
-
 void check_lmdb(int status) { check(status == 0, mdb_strerror(status)); }
 
+template <std::size_t row_words>
 class LmdbArray : public Array {
+  using Row = std::array<std::uint64_t, row_words>;
+
  public:
   LmdbArray(const char* path, std::size_t words) {
     check_lmdb(mdb_env_create(&environment_));
@@ -82,11 +84,15 @@ class LmdbArray : public Array {
 }  // namespace
 
 void create_array(const Options& options, std::size_t words) {
-  LmdbArray(options.file(), words).fill(words);
+  options.text("variant") == "words" ? LmdbArray<1>(options.file(), words).fill(words)
+                                     : LmdbArray<row_words>(options.file(), words).fill(words);
 }
 
 std::unique_ptr<Array> open_array(const Options& options, std::size_t words) {
-  return std::make_unique<LmdbArray>(options.file(), words);
+  if (options.text("variant") == "words") {
+    return std::make_unique<LmdbArray<1>>(options.file(), words);
+  }
+  return std::make_unique<LmdbArray<row_words>>(options.file(), words);
 }
 
 }  // namespace bench

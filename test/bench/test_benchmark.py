@@ -16,50 +16,90 @@ def bench(*arguments, build=BUILD, status=0):
     return run(*command, env={"BUILD_DIR": build}, status=status, quiet=False, timeout=900)
 
 
-def rewrite_page(folder, results):
-    page = folder / "performance.md"
-    if not page.exists():
-        shutil.copy(SOURCE / "docs/performance.md", page)
-    bench("--docs", results, "--page", page)
-    return page.read_text()
+@pytest.fixture
+def manual(tmp_path):
+    """A copy of the pages on performance, with no results."""
+    folder = tmp_path / "manual"
+    (folder / "performance").mkdir(parents=True)
+    (folder / "performance/results.json").write_text("{}")
+    for page in SOURCE.glob("docs/performance*.md"):
+        shutil.copy(page, folder)
+    return folder
 
 
-def test_every_workload_runs_and_fills_the_page(tmp_path, disk_folder):
+def text_of(manual):
+    return "".join(page.read_text() for page in sorted(manual.glob("performance*.md")))
+
+
+def stored(manual):
+    return json.loads((manual / "performance/results.json").read_text())
+
+
+def test_every_workload_runs_and_fills_the_manual(manual, disk_folder):
     # Kyoto Cabinet takes minutes to build.
-    output = bench("--without", "kyoto", "--disk", disk_folder, "--output", tmp_path).stdout
-    results = json.loads((tmp_path / "results.json").read_text())
+    output = bench("--without", "kyoto", "--disk", disk_folder, "--publish", "--manual", manual)
+    results = stored(manual)
     assert all(group["runs"] or group["skips"] for group in results.values())
     if os.environ.get("CI") == "true":
-        unmeasured = re.findall(r"^\| (.*?):.*not measured", output, re.MULTILINE)
-        assert unmeasured == ["compiling C++"]  # The tiny size leaves it out.
+        unmeasured = re.findall(r"^\| (.*?) +\|.*not measured", output.stdout, re.MULTILINE)
+        # The tiny size leaves out the one, and the tests do not install the other.
+        assert [label for label in unmeasured if "RocksDB" not in label] == [
+            "compiling C++: time against plain"
+        ]
     assert list(disk_folder.iterdir()) == []
 
-    page = rewrite_page(tmp_path, tmp_path / "results.json")
-    assert set(re.findall(r"<!-- figures (\S+)", page)) == {*results, "kyoto"}
-    plots = re.findall(r"!\[.*\]\((.*)\)", page)
-    assert len(plots) == 3
-    assert all((tmp_path / plot).stat().st_size > 0 for plot in plots)
-    assert rewrite_page(tmp_path, tmp_path / "results.json") == page
+    text = text_of(manual)
+    assert sorted(re.findall(r"<!-- figures (\S+)", text)) == sorted([*results, "kyoto"])
+    topics = re.findall(r"^(\S+)\n\| Target", output.stdout, re.MULTILINE)
+    assert sorted(re.findall(r"<!-- targets (\S+)", text)) == sorted([*topics, "kyoto"])
+    plots = re.findall(r"!\[.*\]\((.*)\)", text)
+    assert len(plots) == 4
+    assert all((manual / plot).stat().st_size > 0 for plot in plots)
+    bench("--docs", manual / "performance/results.json", "--manual", manual)
+    assert text_of(manual) == text
 
 
-def test_verdicts_and_losses_follow_the_rounds(tmp_path):
+def test_verdicts_follow_the_rounds(manual, tmp_path):
     def runs(*nanoseconds):
         return [{"ns": each} for each in nanoseconds]
 
-    cases = {
-        "1 update": {"Snapshot": runs(100, 200, 900), "libpmemobj": runs(500, 500, 500)},
+    commits = {
+        "1 update": {
+            "Snapshot": runs(100, 200, 900),
+            "libpmemobj": runs(1200, 1200, 1200),
+            "floor": runs(100, 100, 100),
+        },
         "4 updates": {"Snapshot": runs(800, 800, 800), "libpmemobj": runs(400, 400, 400)},
-        "64 updates": {"Snapshot": runs(100, 200, 200), "libpmemobj": runs(1300, 1300, 2600)},
+        "64 updates": {"Snapshot": runs(100, 200, 200), "libpmemobj": runs(1700, 1700, 3400)},
     }
-    group = {"setting": {"Persistent memory": "emulated on tmpfs"}, "runs": cases}
-    (tmp_path / "in.json").write_text(json.dumps({"pmem-commits": group}))
-    page = re.sub(" +", " ", rewrite_page(tmp_path, tmp_path / "in.json"))
-    assert "1 update: speed against libpmemobj | ≥ 2.00× | 2.50× | met |" in page
-    assert "4 updates: speed against libpmemobj | ≥ 4.00× | 0.50× | missed |" in page
-    assert "64 updates: speed against libpmemobj | ≥ 12.00× | 13.00× | met |" in page
-    assert "16 updates: speed against libpmemobj | ≥ 8.00× | | not measured |" in page
-    assert ": 4 updates | libpmemobj | 2.00× |" in page
-    assert ": 1 update | libpmemobj" not in page
+    restores = {"folder": {"Snapshot": runs(11e9)}, "NATS": {"Snapshot": runs(9e9)}}
+    setting = {"Persistent memory": "emulated on tmpfs"}
+    groups = {"pmem-commits": commits, "restore": restores}
+    results = {name: {"setting": setting, "runs": cases} for name, cases in groups.items()}
+    (tmp_path / "in.json").write_text(json.dumps(results))
+    bench("--docs", tmp_path / "in.json", "--manual", manual)
+
+    page = re.sub(" +", " ", (manual / "performance.md").read_text())
+    assert "| 1 update | 200 ns ±200% | 100 ns ±0% (2.00×) | 6.00× (5: met) |" in page
+    assert "| 4 updates | 800 ns ±0% | | 0.50× (7: missed) |" in page
+    assert "| 64 updates | 200 ns ±25% | | 17.00× (16: met) |" in page
+    assert "| 16 updates | not measured | | not measured |" in page
+    assert "| Open and close a file that is not managed | ≤ 1.70× | | not measured |" in page
+    assert "<!-- plot sweeps -->\n\nThis has not been measured." in page
+    assert "- folder: time of a restore" in page
+    assert "- NATS: time of a restore" not in page
+
+
+def test_publishing_replaces_only_the_groups_that_had_time(manual):
+    publish = ("--publish", "--manual", manual, "--repeats", 2)
+    bench(*publish, "flushing", "dirty-list")
+    before = stored(manual)
+    assert len(before["flushing"]["runs"]["64 bytes"]["non-temporal"]) == 2
+    assert "no time left" in bench(*publish, "--minutes", 0, "flushing").stdout
+    assert stored(manual) == before
+    bench(*publish, "flushing")
+    assert stored(manual)["flushing"] != before["flushing"]
+    assert stored(manual)["dirty-list"] == before["dirty-list"]
 
 
 def test_a_workload_that_fails_fails_the_run(tmp_path):
