@@ -2,7 +2,6 @@
 # and the package files find the other parts relative to themselves.
 include(CMakePackageConfigHelpers)
 
-set_property(TARGET snapshot-wrappers PROPERTY INSTALL_RPATH $ORIGIN)
 install(TARGETS snapshot-cc snapshot-c++ snapshot-command DESTINATION bin)
 install(TARGETS snapshot snapshot-wrappers snapshot-pool DESTINATION lib)
 install(TARGETS ${SNAPSHOT_PLUGINS} snapshot-wrappers-stub DESTINATION lib/snapshot)

@@ -30,6 +30,12 @@ function(snapshot_match_compilers major problem languages majors)
       "Configure a new build folder with\n"
       "  -DCMAKE_C_COMPILER=clang-${chosen} -DCMAKE_CXX_COMPILER=clang++-${chosen}\n")
   endif()
+  # The plugin must run here, and the libraries there. One build of Snapshot cannot give both.
+  if(CMAKE_CROSSCOMPILING AND NOT CMAKE_SYSTEM_PROCESSOR STREQUAL CMAKE_HOST_SYSTEM_PROCESSOR)
+    string(CONCAT text
+      "The target Snapshot::Snapshot cannot compile for another processor. Leave it out, and\n"
+      "make snapshot-cc and snapshot-c++ the project's compilers, with CMAKE_<LANG>_COMPILER_TARGET.\n")
+  endif()
   set(${major} ${chosen} PARENT_SCOPE)
   set(${problem} "${text}" PARENT_SCOPE)
 endfunction()

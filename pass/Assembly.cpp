@@ -2,7 +2,6 @@
 
 #include "Escape.h"
 #include "Marker.h"
-#include "X86.h"
 
 #include "llvm/IR/InlineAsm.h"
 
@@ -14,7 +13,7 @@ namespace snapshot {
 static bool markOutput(CallBase &Call, unsigned Index, bool IsAtomic,
                        Marker &Marks) {
   Type *Output = Call.getParamElementType(Index);
-  if (!Output->isSized() || Marks.sizeOf(Output) == 0)
+  if (!Output->isSized() || Output->isScalableTy() || Marks.sizeOf(Output) == 0)
     return false;
   Value *Pointer = Call.getArgOperand(Index);
   Value *Length = Marks.bytes(Marks.sizeOf(Output));
@@ -46,7 +45,7 @@ void markAssembly(CallBase &Call, Marker &Marks) {
     const Value *Argument = Call.getArgOperand(Index);
     if (Operand.Type == InlineAsm::isOutput) {
       Outputs.push_back(Argument);
-      if (!markOutput(Call, Index, x86::isAtomicAssembly(Text), Marks))
+      if (!markOutput(Call, Index, Marks.processor().IsAtomicAssembly(Text), Marks))
         Unknowns.push_back(Index);
     } else if (!Operand.isIndirect ||
                (ClobbersMemory && !is_contained(Outputs, Argument))) {

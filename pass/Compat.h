@@ -4,6 +4,7 @@
 #include "llvm/Config/llvm-config.h"
 #include "llvm/IR/Attributes.h"
 #include "llvm/IR/DataLayout.h"
+#include "llvm/IR/Instruction.h"
 
 #if LLVM_VERSION_MAJOR >= 22
 #define SNAPSHOT_PASS_PLUGIN_HEADER "llvm/Plugins/PassPlugin.h"
@@ -18,9 +19,12 @@ namespace snapshot::compat {
 inline constexpr unsigned MaskOperand = 2;
 /// The attribute by which a function promises not to keep a pointer.
 inline constexpr auto NoCapture = llvm::Attribute::Captures;
+/// How LLVM's utilities are told to insert before \p I.
+inline auto position(llvm::Instruction *I) { return I->getIterator(); }
 #else
 inline constexpr unsigned MaskOperand = 3;
 inline constexpr auto NoCapture = llvm::Attribute::NoCapture;
+inline auto position(llvm::Instruction *I) { return I; }
 #endif
 
 /// Makes a SCEVExpander that adds no LCSSA phis.

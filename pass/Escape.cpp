@@ -61,11 +61,12 @@ static void addIfWritable(PointerList &Pointers, CallBase &Call, unsigned Index,
       Call.onlyReadsMemory(Index) || Call.isByValArgument(Index) ||
       is_contained(Pointers, Argument) || !Marks.mayBeManaged(Argument))
     return;
-  const auto *Vector = dyn_cast<FixedVectorType>(Argument->getType());
+  const auto *Vector = dyn_cast<VectorType>(Argument->getType());
   if (!Vector)
     return Pointers.push_back(Argument);
   Value *Lanes = B.CreateFreeze(Argument);
-  for (unsigned Lane = 0; Lane != Vector->getNumElements(); ++Lane)
+  // Of a scalable vector, these are the lanes that every processor has.
+  for (const unsigned Lane : seq(Vector->getElementCount().getKnownMinValue()))
     Pointers.push_back(B.CreateExtractElement(Lanes, Lane));
 }
 

@@ -1,5 +1,6 @@
 #include "Instrument.h"
 
+#include "AArch64.h"
 #include "Assembly.h"
 #include "Attributes.h"
 #include "Copies.h"
@@ -29,6 +30,17 @@ static void markAtomic(Instruction &I, Value *Pointer, const Value *Stored,
     Marks.markAtomic(I, Pointer, Marks.bytes(Marks.sizeOf(Stored->getType())));
 }
 
+/// For a vector whose length only the processor knows.
+static void markScalable(StoreInst &Store, Marker &Marks) {
+  Value *Pointer = Store.getPointerOperand();
+  if (!Marks.needsMark(Store, Pointer))
+    return;
+  IRBuilder<> B(&Store);
+  const TypeSize Size = Store.getDataLayout().getTypeStoreSize(
+      Store.getValueOperand()->getType());
+  Marks.markAfter(Store, Pointer, B.CreateTypeSize(B.getInt64Ty(), Size));
+}
+
 static void markCall(CallBase &Call, Marker &Marks) {
   if (Call.isInlineAsm())
     return markAssembly(Call, Marks);
@@ -43,7 +55,9 @@ static void markCall(CallBase &Call, Marker &Marks) {
 static void markOther(Instruction &I, Marker &Marks) {
   if (auto *Call = dyn_cast<CallBase>(&I))
     markCall(*Call, Marks);
-  else if (auto *Store = dyn_cast<StoreInst>(&I))
+  else if (auto *Store = dyn_cast<StoreInst>(&I); Store && !Store->isAtomic())
+    markScalable(*Store, Marks);
+  else if (Store)
     markAtomic(I, Store->getPointerOperand(), Store->getValueOperand(), Marks);
   else if (auto *Update = dyn_cast<AtomicRMWInst>(&I))
     markAtomic(I, Update->getPointerOperand(), Update->getValOperand(), Marks);
@@ -80,6 +94,8 @@ static void instrumentFunction(Function &F, FunctionAnalysisManager &Manager,
                                bool Optimize, bool KeepsIntrinsics) {
   gatherLocals(F);
   Marker Marks(F, KeepsIntrinsics);
+  if (aarch64::announceExclusivePairs(F, Marks))
+    Manager.invalidate(F, PreservedAnalyses::none());
   std::optional<LoopAnalyses> Analyses;
   if (Optimize && !Manager.getResult<LoopAnalysis>(F).empty()) {
     Analyses.emplace(F, Manager);

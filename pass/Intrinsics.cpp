@@ -4,7 +4,6 @@
 #include "Copies.h"
 #include "Lanes.h"
 #include "Marker.h"
-#include "X86.h"
 
 #include "llvm/IR/IntrinsicInst.h"
 
@@ -13,6 +12,8 @@ using namespace llvm;
 namespace snapshot {
 
 Value *destinationOf(const Instruction &I) {
+  if (isa<StoreInst>(I))
+    return I.getOperand(StoreInst::getPointerOperandIndex());
   const auto *Call = dyn_cast<IntrinsicInst>(&I);
   if (!Call)
     return nullptr;
@@ -45,7 +46,7 @@ static bool markVectorStore(IntrinsicInst &Call, Value *Pointer,
     markCompressed(Call, Pointer, Call.getArgOperand(2), LaneSize, Marks);
   else if (Marks.needsMark(Call, Pointer))
     markScattered(
-        Call, [&](IRBuilderBase &) { return Pointer; }, Mask, laneCount(Stored),
+        Call, [&](IRBuilderBase &) { return Pointer; }, Mask,
         LaneSize, Marks);
   return true;
 }
@@ -53,7 +54,7 @@ static bool markVectorStore(IntrinsicInst &Call, Value *Pointer,
 void markVaList(Instruction &I, Marker &Marks) {
   Value *List = I.getOperand(0);
   if (Marks.needsMark(I, List))
-    Marks.markAfter(I, List, Marks.bytes(x86::vaListSize(*I.getFunction())));
+    Marks.markAfter(I, List, Marks.bytes(Marks.processor().VaListSize(*I.getFunction())));
 }
 
 bool markIntrinsic(IntrinsicInst &Call, Marker &Marks) {
@@ -71,6 +72,12 @@ bool markIntrinsic(IntrinsicInst &Call, Marker &Marks) {
   case Intrinsic::vacopy:
     markVaList(Call, Marks);
     return true;
+  case Intrinsic::experimental_vector_histogram_add:
+    markScattered(
+        Call, [&](IRBuilderBase &) { return Call.getArgOperand(0); },
+        [&](IRBuilderBase &) { return Call.getArgOperand(2); },
+        Marks.sizeOf(Call.getArgOperand(1)->getType()), Marks);
+    return true;
   case Intrinsic::vaend:
   case Intrinsic::prefetch:
   case Intrinsic::stackrestore:
@@ -78,7 +85,7 @@ bool markIntrinsic(IntrinsicInst &Call, Marker &Marks) {
     return true;
   default:
     return Call.getCalledFunction()->getName().starts_with("llvm.coro.") ||
-           x86::markIntrinsic(Call, Marks);
+           Marks.processor().MarkIntrinsic(Call, Marks);
   }
 }
 

@@ -17,8 +17,8 @@ bool markIntrinsic(llvm::IntrinsicInst &Call, Marker &Marks);
 /// Marks the va_list that is the first operand of \p I.
 void markVaList(llvm::Instruction &I, Marker &Marks);
 
-/// The pointer, or vector of them, that a memory intrinsic or a masked store
-/// writes through. Null for any other instruction.
+/// The pointer, or vector of them, that a store, a masked store or a memory
+/// intrinsic writes through. Null for any other instruction.
 llvm::Value *destinationOf(const llvm::Instruction &I);
 
 } // namespace snapshot

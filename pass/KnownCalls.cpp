@@ -1,5 +1,6 @@
 #include "KnownCalls.h"
 
+#include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
 
@@ -155,7 +156,7 @@ std::vector<Family> synchronization() {
 
       // The runtime has the calls that lock, unlock, wait and signal.
       {"pthread_mutex_init pthread_mutex_destroy",
-       {object<pthread_mutex_t>(0)}},
+       {{Mutex, 0}}},
       {"pthread_mutex_consistent"},
       {"pthread_cond_*", {object<pthread_cond_t>(0)}},
       {"pthread_rwlock_*", {object<pthread_rwlock_t>(0)}},
@@ -188,11 +189,11 @@ std::vector<Family> libstdcxxWriters() {
   };
 }
 
-constexpr StringLiteral StringClass =
+constexpr StringLiteral LibstdcxxString =
     "St7__cxx1112basic_stringIcSt11char_traitsIcESaIcEE";
 
 /// The members of std::string, which before C++20 are compiled into libstdc++.
-/// An `@` stands for StringClass. The first family that matches counts.
+/// An `@` stands for LibstdcxxString. The first family that matches counts.
 std::vector<Family> stringMembers() {
   return {
       {"_ZNK@4copyE*", {counted(Returned, 1, 2)}},
@@ -225,14 +226,55 @@ std::vector<Family> stringMembers() {
   };
 }
 
+constexpr StringLiteral LibcxxString =
+    "St3__112basic_stringIcNS_11char_traitsIcEENS_9allocatorIcEEE";
+
+/// What is compiled into libc++, whose containers are all in its headers. An
+/// `@` stands for LibcxxString.
+std::vector<Family> libcxx() {
+  return {
+      {"_ZNK@4copyE*", {counted(Returned, 1, 2)}},
+      {"_ZNK@4findE* _ZNK@5rfindE* _ZNK@12find_last_ofE* _ZNK@13find_first_ofE* "
+       "_ZNK@16find_last_not_ofE* _ZNK@17find_first_not_ofE* _ZNK@7compareE* "
+       "_ZNK@2atEm _ZN@2atEm _ZN@D1Ev _ZN@D2Ev _ZNSt3__113__hash_memoryEPKvm "
+       "_ZNSt3__122__libcpp_verbose_abortEPKcz"},
+      {"_ZN@6appendE* _ZN@9push_backEc", {{Appended, 0}}},
+      {"_ZN@9__grow_byE*", {{Regrown, 0}}},
+      {"_ZN@C1ERKS5_* _ZN@C2ERKS5_* _ZN@aSERKS5_ _ZN@aSEc _ZN@6__initE* "
+       "_ZN@6assignE* _ZN@6insertE* _ZN@5eraseE* _ZN@7replaceE* _ZN@6resizeE* "
+       "_ZN@7reserveE* _ZN@21__grow_by_and_replaceE* _ZNSt3__19to_stringE* "
+       "_ZNSt3__1plIcNS_11char_traitsIcEENS_9allocatorIcEEEENS_12basic_stringIT_"
+       "T0_T1_EEPKS6_RKS9_",
+       {{String, 0}}},
+      {"_ZNSt3__14stoiE* _ZNSt3__14stolE* _ZNSt3__15stollE* _ZNSt3__15stoulE* "
+       "_ZNSt3__16stoullE* _ZNSt3__14stofE* _ZNSt3__14stodE* _ZNSt3__15stoldE*",
+       {object<size_t>(1)}},
+      // std::sort of numbers.
+      {"_ZNSt3__16__sortIRNS_6__lessI* _ZNSt3__18to_charsEPcS0_*",
+       {{Between, 0, 1, {0, 1}}}},
+      // A shared_ptr's two counts follow the address of a virtual table.
+      {"_ZNSt3__119__shared_weak_count14__release_weakEv "
+       "_ZNSt3__119__shared_weak_count4lockEv",
+       {{Atomic, 0, 24}}},
+      {"_ZNSt3__119__shared_weak_countD2Ev", {object<void *>(0)}},
+      {"_ZNSt3__113basic_istreamIcNS_11char_traitsIcEEE4readEPcl "
+       "_ZNSt3__113basic_istreamIcNS_11char_traitsIcEEE8readsomeEPcl "
+       "_ZNSt3__113basic_istreamIcNS_11char_traitsIcEEE3getEPcl* "
+       "_ZNSt3__113basic_istreamIcNS_11char_traitsIcEEE7getlineEPcl*",
+       {slow(counted(AtMost, 1, 2)), {Unknown, 0}}},
+      {"_ZNSt3__113basic_ostreamIcNS_11char_traitsIcEEE5writeEPKcl "
+       "_ZNSt3__113basic_ostreamIcNS_11char_traitsIcEEElsEPKv",
+       {{Unknown, 0}}},
+  };
+}
+
 class Index {
 public:
   Index() {
     for (const auto Table : {readers, libcWriters, synchronization,
                              libstdcxxWriters, stringMembers})
-      for (const Family &Entry : Table())
-        for (const StringRef Symbol : split(Entry.Symbols, ' '))
-          add(Symbol, Entry.Writes);
+      add(Table(), LibstdcxxString);
+    add(libcxx(), LibcxxString);
   }
 
   const Effects *find(StringRef Symbol) const {
@@ -245,7 +287,13 @@ public:
   }
 
 private:
-  void add(StringRef Pattern, const Effects &Writes) {
+  void add(ArrayRef<Family> Table, StringRef StringClass) {
+    for (const Family &Entry : Table)
+      for (const StringRef Pattern : split(Entry.Symbols, ' '))
+        add(Pattern, StringClass, Entry.Writes);
+  }
+
+  void add(StringRef Pattern, StringRef StringClass, const Effects &Writes) {
     const bool IsPrefix = Pattern.consume_back("*");
     std::string Symbol = Pattern.str();
     if (const size_t At = Symbol.find('@'); At != std::string::npos)

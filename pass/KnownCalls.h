@@ -1,5 +1,5 @@
-// What functions of libc and libstdc++ do with the pointers that they are
-// given.
+// What functions of libc, libstdc++ and libc++ do with the pointers that they
+// are given.
 #pragma once
 
 #include "llvm/ADT/SmallVector.h"
@@ -11,6 +11,7 @@ namespace snapshot {
 /// times the arguments Effect::Counts.
 enum class Extent {
   Whole,    ///< The limit.
+  Mutex,    ///< A pthread_mutex_t, whose size depends on the processor.
   Atomic,   ///< The limit, in a way that other threads may see at once.
   AtMost,   ///< Any part of the limit, which is signed.
   Returned, ///< As many bytes as it returns, within the limit.

@@ -1,6 +1,9 @@
 #include "Lanes.h"
 
+#include "Compat.h"
 #include "Marker.h"
+
+#include "llvm/Transforms/Utils/BasicBlockUtils.h"
 
 using namespace llvm;
 
@@ -14,13 +17,73 @@ static Value *bitsOf(IRBuilderBase &B, Value *Mask) {
   return B.CreateBitCast(Mask, B.getIntNTy(laneCount(Mask)));
 }
 
+static bool isScalable(const Value *Vector) {
+  return isa<ScalableVectorType>(Vector->getType());
+}
+
+static Value *countLanes(IRBuilderBase &B, const Value *Vector) {
+  return B.CreateElementCount(
+      B.getInt64Ty(), cast<VectorType>(Vector->getType())->getElementCount());
+}
+
+/// Emits \p Body for each lane of \p Vector: in a loop, if that is scalable.
+static void forEachLane(IRBuilderBase &B, const Value *Vector,
+                        function_ref<void(Value *Lane)> Body) {
+  const DebugLoc Location = B.getCurrentDebugLocation();
+  const auto EmitBefore = [&](Instruction *Next, Value *Lane) {
+    B.SetInsertPoint(Next);
+    B.SetCurrentDebugLocation(Location);
+    Body(Lane);
+  };
+  Instruction *Next = &*B.GetInsertPoint();
+  if (isScalable(Vector)) {
+    const auto [Inside, Lane] = SplitBlockAndInsertSimpleForLoop(
+        countLanes(B, Vector), compat::position(Next));
+    return EmitBefore(Inside, Lane);
+  }
+  for (const unsigned Lane : seq(laneCount(Vector)))
+    EmitBefore(Next, B.getInt64(Lane));
+}
+
+static void markIfEnabled(IRBuilderBase &B, Value *Pointer, Value *Mask,
+                          Value *Lane, uint64_t LaneSize, Marker &Marks) {
+  Marks.mark(B, Pointer,
+             B.CreateSelect(B.CreateExtractElement(Mask, Lane),
+                            Marks.bytes(LaneSize), Marks.bytes(0)));
+}
+
+/// A scalable mask does not fit in an integer. But most have every lane
+/// enabled, and the runtime joins the marks of the others.
+static void markScalableLanes(IRBuilderBase &B, Value *Pointer, Value *Mask,
+                              uint64_t LaneSize, Marker &Marks) {
+  Value *IsFull = B.CreateAndReduce(Mask);
+  Value *Whole = B.CreateMul(countLanes(B, Mask), Marks.bytes(LaneSize));
+  Marks.mark(B, Pointer, B.CreateSelect(IsFull, Whole, Marks.bytes(0)));
+  enterIf(B, B.CreateNot(IsFull));
+  forEachLane(B, Mask, [&](Value *Lane) {
+    Value *Offset = B.CreateMul(Lane, Marks.bytes(LaneSize));
+    markIfEnabled(B, B.CreatePtrAdd(Pointer, Offset), Mask, Lane, LaneSize,
+                  Marks);
+  });
+}
+
+static Value *countEnabled(IRBuilderBase &B, Value *Mask) {
+  if (!isScalable(Mask))
+    return B.CreateUnaryIntrinsic(Intrinsic::ctpop, bitsOf(B, Mask));
+  return B.CreateAddReduce(
+      B.CreateZExt(Mask, Mask->getType()->getWithNewBitWidth(16)));
+}
+
 void markMasked(Instruction &I, Value *Pointer, Emitter Mask, uint64_t LaneSize,
                 Marker &Marks) {
   if (!Marks.needsMark(I, Pointer))
     return;
   emitAfter(I, [&](IRBuilderBase &B) {
     Marks.enterIfManaged(B, Pointer);
-    Value *Bits = bitsOf(B, Mask(B));
+    Value *Enabled = Mask(B);
+    if (isScalable(Enabled))
+      return markScalableLanes(B, Pointer, Enabled, LaneSize, Marks);
+    Value *Bits = bitsOf(B, Enabled);
     const unsigned Lanes = Bits->getType()->getIntegerBitWidth();
     for (unsigned First = 0; First < Lanes; First += 64) {
       if (First != 0) {
@@ -40,7 +103,7 @@ void markCompressed(Instruction &I, Value *Pointer, Value *Mask,
     return;
   emitAfter(I, [&](IRBuilderBase &B) {
     Marks.enterIfManaged(B, Pointer);
-    Value *Count = B.CreateUnaryIntrinsic(Intrinsic::ctpop, bitsOf(B, Mask));
+    Value *Count = countEnabled(B, Mask);
     Marks.mark(B, Pointer,
                B.CreateMul(B.CreateZExtOrTrunc(Count, B.getInt64Ty()),
                            Marks.bytes(LaneSize)));
@@ -48,21 +111,16 @@ void markCompressed(Instruction &I, Value *Pointer, Value *Mask,
 }
 
 void markScattered(Instruction &I, Emitter Pointers, Emitter Mask,
-                   unsigned Lanes, uint64_t LaneSize, Marker &Marks) {
-  emitAfter(I, [&](IRBuilderBase &After) {
+                   uint64_t LaneSize, Marker &Marks) {
+  emitAfter(I, [&](IRBuilderBase &B) {
     // The pointer of a disabled lane may be poison.
-    Value *Addresses = After.CreateFreeze(Pointers(After));
-    Value *Enabled = Mask(After);
-    Instruction *Next = &*After.GetInsertPoint();
-    for (unsigned Lane = 0; Lane != Lanes; ++Lane) {
-      IRBuilder<> B(Next);
-      B.SetCurrentDebugLocation(I.getDebugLoc());
+    Value *Addresses = B.CreateFreeze(Pointers(B));
+    Value *Enabled = Mask(B);
+    forEachLane(B, Enabled, [&](Value *Lane) {
       Value *Pointer = B.CreateExtractElement(Addresses, Lane);
       Marks.enterIfManaged(B, Pointer);
-      Marks.mark(B, Pointer,
-                 B.CreateSelect(B.CreateExtractElement(Enabled, Lane),
-                                Marks.bytes(LaneSize), Marks.bytes(0)));
-    }
+      markIfEnabled(B, Pointer, Enabled, Lane, LaneSize, Marks);
+    });
   });
 }
 

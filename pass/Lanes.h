@@ -1,4 +1,5 @@
-// Marks the enabled lanes of vector stores. A mask is a vector of i1.
+// Marks the enabled lanes of vector stores. A mask is a vector of i1, whose
+// length may be scalable.
 #pragma once
 
 #include "llvm/IR/IRBuilder.h"
@@ -18,10 +19,9 @@ void markMasked(llvm::Instruction &I, llvm::Value *Pointer, Emitter Mask,
 void markCompressed(llvm::Instruction &I, llvm::Value *Pointer,
                     llvm::Value *Mask, uint64_t LaneSize, Marker &Marks);
 
-/// For \p I, which writes the first \p Lanes lanes each through its own
-/// pointer.
+/// For \p I, which writes each lane of \p Mask through its own pointer.
 void markScattered(llvm::Instruction &I, Emitter Pointers, Emitter Mask,
-                   unsigned Lanes, uint64_t LaneSize, Marker &Marks);
+                   uint64_t LaneSize, Marker &Marks);
 
 unsigned laneCount(const llvm::Value *Vector);
 

@@ -5,10 +5,11 @@
 #include "Marker.h"
 
 #include "llvm/Analysis/ValueTracking.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/Module.h"
 
 #include <linux/futex.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 
 using namespace llvm;
 
@@ -112,27 +113,41 @@ static void markCString(CallBase &Call, Value *Text, Marker &Marks) {
   });
 }
 
+/// Loads the address of the characters of the std::string at \p Object.
+static Value *charactersOf(IRBuilderBase &B, Value *Object, bool IsLibcxx) {
+  if (!IsLibcxx)
+    return B.CreateLoad(B.getPtrTy(), Object);
+  // A short string has them inside, and its lowest bit clear.
+  Value *IsLong =
+      B.CreateTrunc(B.CreateLoad(B.getInt8Ty(), Object), B.getInt1Ty());
+  Value *Outside =
+      B.CreateLoad(B.getPtrTy(), B.CreatePtrAdd(Object, B.getInt64(16)));
+  return B.CreateSelect(IsLong, Outside, Object);
+}
+
 /// The characters may be in a mapping even if the string is not: a program can
 /// replace operator new.
 static void markStdString(CallBase &Call, const Effect &E, Marker &Marks) {
   Value *Object = Call.getArgOperand(E.Pointer);
   Marks.remark(Call, "Marked", "marked a std::string");
+  const bool IsLibcxx = Call.getCalledOperand()->getName().contains("St3__1");
   IRBuilder<> Before(&Call);
   Value *OldData = ConstantPointerNull::get(Before.getPtrTy());
   Value *Kept = Marks.bytes(0);
   if (E.How == Appended) {
-    OldData = Before.CreateLoad(Before.getPtrTy(), Object);
+    OldData = charactersOf(Before, Object, IsLibcxx);
+    // In both libraries, the size of a long string is its second word.
     Kept = Before.CreateLoad(
         Before.getInt64Ty(),
         Before.CreatePtrAdd(Object, Marks.bytes(sizeof(char *))));
   }
   const bool IsSized = E.How == String || E.How == Extracted;
   const auto Mark = [&](IRBuilderBase &B) {
-    SmallVector<Value *, 2> Pointers{B.CreateLoad(B.getPtrTy(), Object)};
+    SmallVector<Value *, 2> Pointers{charactersOf(B, Object, IsLibcxx)};
     if (Marks.mayBeManaged(Object))
       Pointers.push_back(Object);
     Marks.enterIfReaches(B, Pointers);
-    Marks.callRuntime(B, "__snapshot_store_std_string", B.getVoidTy(),
+    Marks.callRuntime(B, IsLibcxx ? "__snapshot_store_libcxx_string" : "__snapshot_store_std_string", B.getVoidTy(),
                       {Object, IsSized ? Pointers[0] : OldData, Kept});
   };
   emitAfter(Call, Mark);
@@ -193,6 +208,8 @@ static void apply(CallBase &Call, const Effect &E, Marker &Marks,
   IRBuilder<> Before(&Call);
   if (E.How == CString)
     markCString(Call, Pointer, Marks);
+  else if (E.How == Mutex)
+    Marks.markAfter(Call, Pointer, Marks.bytes(Marks.processor().MutexSize));
   else if (E.How == Atomic)
     Marks.markAtomic(Call, Pointer, limitOf(Before, Call, E));
   else
@@ -201,16 +218,34 @@ static void apply(CallBase &Call, const Effect &E, Marker &Marks,
 
 /// Whether \p Call only sleeps on a word, or wakes those who do. To lend the
 /// word would make every commit scan pages for as long as a thread sleeps.
-static bool isFutexWaitOrWake(const CallBase &Call, StringRef Name) {
+static bool isFutexWaitOrWake(const CallBase &Call, StringRef Name,
+                              const Processor &Target) {
   Name.consume_front("__snapshot_");
   if (Name != "syscall" || Call.arg_size() < 3)
     return false;
   const auto *Number = dyn_cast<ConstantInt>(Call.getArgOperand(0));
   const auto *Operation = dyn_cast<ConstantInt>(Call.getArgOperand(2));
-  return Number && Operation && Number->equalsInt(SYS_futex) &&
+  return Number && Operation && Number->equalsInt(Target.FutexCall) &&
          is_contained(
              {FUTEX_WAIT, FUTEX_WAKE, FUTEX_WAIT_BITSET, FUTEX_WAKE_BITSET},
              static_cast<int>(Operation->getLimitedValue()) & FUTEX_CMD_MASK);
+}
+
+bool annotateStreamWrites(Module &M) {
+  bool Changed = false;
+  for (Function &F : M) {
+    if (!F.getName().starts_with(
+            "_ZNSt3__115basic_streambufIcNS_11char_traitsIcEEE5sputnB"))
+      continue;
+    for (Instruction &I : instructions(F)) {
+      auto *Call = dyn_cast<CallBase>(&I);
+      if (Call && Call->isIndirectCall() && Call->arg_size() == 3) {
+        Call->addParamAttr(1, Attribute::ReadOnly);
+        Changed = true;
+      }
+    }
+  }
+  return Changed;
 }
 
 bool markLibraryCall(CallBase &Call, Marker &Marks) {
@@ -218,7 +253,7 @@ bool markLibraryCall(CallBase &Call, Marker &Marks) {
   if (!Callee || !Callee->isDeclarationForLinker())
     return false;
   const StringRef Name = GlobalValue::dropLLVMManglingEscape(Callee->getName());
-  if (isFutexWaitOrWake(Call, Name))
+  if (isFutexWaitOrWake(Call, Name, Marks.processor()))
     return true;
   const Effects *Known = findKnownCall(Name);
   if (!Known || (Call.isMustTailCall() && !Known->empty()) ||

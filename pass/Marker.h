@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Filter.h"
+#include "Processor.h"
 
 #include "llvm/ADT/SmallPtrSet.h"
 #include "llvm/IR/IRBuilder.h"
@@ -12,6 +13,8 @@ namespace snapshot {
 class Marker {
 public:
   Marker(llvm::Function &F, bool KeepsIntrinsics);
+
+  const Processor &processor() const { return Target; }
 
   /// Whether memory intrinsics must stay for a later pass.
   bool keepsIntrinsics() const { return KeepsIntrinsics; }
@@ -88,6 +91,7 @@ private:
                           llvm::Value *Length);
 
   llvm::Module &M;
+  const Processor &Target;
   bool KeepsIntrinsics;
   bool WantsRemarks;
   bool CallsRuntime = false;

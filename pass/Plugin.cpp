@@ -2,6 +2,7 @@
 
 #include "Compat.h"
 #include "Instrument.h"
+#include "Library.h"
 #include "Linkage.h"
 
 #include "llvm/Passes/PassBuilder.h"
@@ -18,10 +19,12 @@ extern "C" [[gnu::weak]] void LLVMGetVersion(unsigned *Major, unsigned *Minor,
 
 namespace {
 
-struct OptOutPass : PassInfoMixin<OptOutPass> {
+/// Notes what inlining would hide.
+struct PreparePass : PassInfoMixin<PreparePass> {
   static PreservedAnalyses run(Module &M, ModuleAnalysisManager &) {
-    return snapshot::isolateOptedOut(M) ? PreservedAnalyses::none()
-                                        : PreservedAnalyses::all();
+    bool Changed = snapshot::isolateOptedOut(M);
+    Changed |= snapshot::annotateStreamWrites(M);
+    return Changed ? PreservedAnalyses::none() : PreservedAnalyses::all();
   }
   static bool isRequired() { return true; }
 };
@@ -44,7 +47,7 @@ struct SnapshotPass : PassInfoMixin<SnapshotPass> {
 void registerPasses(PassBuilder &Builder) {
   Builder.registerPipelineStartEPCallback(
       [](ModulePassManager &Passes, OptimizationLevel) {
-        Passes.addPass(OptOutPass());
+        Passes.addPass(PreparePass());
       });
   // With LTO this is the end of the compile step, so the linker needs no
   // plugin. If it has one, it finds the functions already instrumented.
@@ -57,7 +60,7 @@ void registerPasses(PassBuilder &Builder) {
          ArrayRef<PassBuilder::PipelineElement>) {
         if (Name != "snapshot")
           return false;
-        Passes.addPass(OptOutPass());
+        Passes.addPass(PreparePass());
         Passes.addPass(SnapshotPass(/*Optimize=*/true));
         return true;
       });

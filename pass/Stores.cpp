@@ -103,7 +103,8 @@ void Grouper::add(Instruction &I, const Store &S) {
 }
 
 static std::optional<Store> asStore(Instruction &I) {
-  if (auto *S = dyn_cast<StoreInst>(&I); S && !S->isAtomic())
+  if (auto *S = dyn_cast<StoreInst>(&I);
+      S && !S->isAtomic() && !S->getValueOperand()->getType()->isScalableTy())
     return Store{S->getPointerOperand(),
                  int64_t(I.getDataLayout().getTypeStoreSize(
                      S->getValueOperand()->getType()))};

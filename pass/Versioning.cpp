@@ -54,9 +54,7 @@ static std::optional<Objects> objectsWrittenBy(const Loop &L, Marker &Marks) {
     for (Instruction &I : *Block) {
       if (++Size > MaxInstructions || !isHarmless(I) || boundsLargeLocal(I))
         return std::nullopt;
-      if (auto *Store = dyn_cast<StoreInst>(&I))
-        Pending.push_back(Store->getPointerOperand());
-      else if (Value *Destination = destinationOf(I))
+      if (Value *Destination = destinationOf(I))
         Pending.push_back(Destination);
       else if (mayWrite(I))
         return std::nullopt;

@@ -10,10 +10,6 @@ using namespace llvm;
 
 namespace snapshot::x86 {
 
-static bool startsWithAny(StringRef Name, ArrayRef<StringRef> Prefixes) {
-  return any_of(Prefixes, [&](StringRef P) { return Name.starts_with(P); });
-}
-
 static uint64_t laneSize(const Value *Vector) {
   return Vector->getType()->getScalarSizeInBits() / 8;
 }
@@ -60,7 +56,7 @@ static void markScatter(IntrinsicInst &Call, Marker &Marks) {
   };
   // The indices may be whole addresses, so the base tells nothing.
   Marks.remark(Call, "Marked", "marked a scatter");
-  markScattered(Call, Pointers, Mask, Lanes, laneSize(Stored), Marks);
+  markScattered(Call, Pointers, Mask, laneSize(Stored), Marks);
 }
 
 static void markZeroedLine(IntrinsicInst &Call, Marker &Marks) {
@@ -88,7 +84,7 @@ static uint64_t fixedSize(StringRef Name) {
       .Default(0);
 }
 
-bool markIntrinsic(IntrinsicInst &Call, Marker &Marks) {
+static bool markIntrinsic(IntrinsicInst &Call, Marker &Marks) {
   StringRef Name = Call.getCalledFunction()->getName();
   if (!Name.consume_front("llvm.x86.") || Call.arg_empty())
     return false;
@@ -122,12 +118,18 @@ bool markIntrinsic(IntrinsicInst &Call, Marker &Marks) {
   return true;
 }
 
-bool isAtomicAssembly(StringRef Text) {
+static bool isAtomicAssembly(StringRef Text) {
   return Text.contains_insensitive("lock") || Text.contains_insensitive("xchg");
 }
 
-uint64_t vaListSize(const Function &F) {
+static uint64_t vaListSize(const Function &F) {
   return F.getCallingConv() == CallingConv::Win64 ? 8 : 24;
 }
+
+const Processor Description = {.MarkIntrinsic = markIntrinsic,
+                               .IsAtomicAssembly = isAtomicAssembly,
+                               .VaListSize = vaListSize,
+                               .MutexSize = 40,
+                               .FutexCall = 202};
 
 } // namespace snapshot::x86

@@ -47,6 +47,12 @@ endfunction()
 snapshot_add_layers(probed_runtime STATIC ${SNAPSHOT_LAYERS})
 target_compile_definitions(probed_runtime PUBLIC SNAPSHOT_PROBES SNAPSHOT_ASSERTIONS)
 
+# The other tests run what they build. aarch64/ makes this kind of build, and runs it in an emulator.
+if(CMAKE_CROSSCOMPILING)
+  add_subdirectory(unit)
+  return()
+endif()
+
 add_subdirectory(pass)
 add_subdirectory(install)
 add_subdirectory(command)
@@ -63,3 +69,4 @@ add_subdirectory(models)
 add_subdirectory(layers)
 add_subdirectory(differential)
 add_subdirectory(pool)
+add_subdirectory(aarch64)

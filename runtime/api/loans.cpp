@@ -65,8 +65,9 @@ void name_callee_once(const void* callee, const char* name) {
 // The tracker of the file that `pointer` leads into, if that file needs to hear of loans.
 track::Tracker* tracker_for(const void* pointer) {
   // A pointer just past the end of a mapping leads back into it.
-  track::Tracker* tracker = track::view_of(address_of(pointer)).tracker;
-  if (tracker == nullptr) tracker = track::address_map::find(address_of(pointer) - 1).tracker;
+  const std::uint64_t address = arch::target_of(pointer);
+  track::Tracker* tracker = track::view_of(address).tracker;
+  if (tracker == nullptr) tracker = track::address_map::find(address - 1).tracker;
   return tracker != nullptr && tracker->heeds_escapes ? tracker : nullptr;
 }
 

@@ -34,11 +34,11 @@ using namespace snapshot;
 extern "C" {
 
 std::uintptr_t __snapshot_atomic_begin(const void* address, std::size_t length) noexcept {
-  return track::announce({address_of(address), length});
+  return track::announce({arch::target_of(address), length});
 }
 
 void __snapshot_atomic_end(const void* address, std::size_t length, std::uintptr_t token) noexcept {
-  track::mark_announced({address_of(address), length}, token);
+  track::mark_announced({arch::target_of(address), length}, token);
 }
 
 void __snapshot_will_write(const void* address, std::size_t length) noexcept {

@@ -1,8 +1,12 @@
 // What __snapshot_store works on. The function itself is assembly, in the processor's own file.
+//
+// track/ defines the three symbols that it uses: snapshot_this_thread, which is thread-local and
+// begins with a MarkCursor, snapshot_map_version and snapshot_mark_slowly.
 #pragma once
 
 #include <array>
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 
 #include "arch/rseq.h"
@@ -41,5 +45,10 @@ struct MarkCursor {
   const Rseq* rseq = &no_rseq;
   bool is_busy = false;  // While this or a ring's head is in use, for a signal handler to see.
 };
+
+// The assembly has these built in.
+static_assert(MarkRing::size == 4096 && offsetof(MarkRing, marks) == 64);
+static_assert(offsetof(MarkCursor, ring) == 40 && offsetof(MarkCursor, is_busy) == 56);
+static_assert(offsetof(Rseq, cpu_id) == 4 && offsetof(Rseq, rseq_cs) == 8);
 
 }  // namespace snapshot::arch

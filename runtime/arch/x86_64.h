@@ -12,6 +12,14 @@
 
 namespace snapshot::arch {
 
+// No mapping lies above this, unless a program asks for a processor's fifth level of page tables.
+inline constexpr std::uint64_t last_address = (std::uint64_t{1} << 47) - 1;
+
+inline constexpr bool may_have_keys = true;
+
+// The address that a store through `pointer` goes to.
+inline std::uint64_t target_of(const void* pointer) { return address_of(pointer); }
+
 // Returns -errno on failure, and leaves errno alone.
 inline long system_call(long number, const std::array<long, 6>& arguments) {
   register long r10 asm("r10") = arguments[3];
@@ -26,6 +34,12 @@ inline long system_call(long number, const std::array<long, 6>& arguments) {
 
 inline void pause() { _mm_pause(); }
 
+// The processor keeps stores in order, and loads too, so these three cost nothing.
+inline void order_stores() {}
+inline void order_loads() {}
+inline void order_write_backs() {}
+
+// Waits until this thread's write-backs and streamed lines are durable.
 inline void fence() { _mm_sfence(); }
 
 // Sends a line on its way to memory, by the best instruction that the processor has.
@@ -50,7 +64,10 @@ class WriteBack {
   unsigned features_ = 0;
 };
 
-// Non-temporal stores go past the caches. `to` is aligned to what is stored.
+// Non-temporal stores go past the caches, so a streamed line needs no write-back.
+inline constexpr bool streams_past_cache = true;
+
+// `to` is the start of a line.
 inline void stream_line(std::byte* to, const std::byte* from) {
 #pragma GCC unroll 4
   for (std::size_t at = 0; at < line_size; at += sizeof(__m128i)) {
@@ -71,60 +88,9 @@ inline void stream_line(std::byte* to, const std::byte* from) {
   return ~same;
 }
 
-template <class Unit>
-[[gnu::no_sanitize_thread, gnu::no_sanitize_address]] inline void move(std::byte* to,
-                                                                       const std::byte* from) {
-  struct [[gnu::packed, gnu::may_alias]] Unaligned {
-    Unit value;
-  };
-  reinterpret_cast<Unaligned*>(to)->value = reinterpret_cast<const Unaligned*>(from)->value;
-  asm volatile("");  // Or the compiler turns a loop of these into a call to memcpy.
-}
-
-// Copies upwards, as the kernel does, so `to` may overlap `from` from below.
-[[gnu::noinline]] inline void copy_any(std::byte* to, const std::byte* from, std::size_t length) {
-  if (length >= 16 * line_size && address_of(from) % word_size == 0) {
-    asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(length) : : "memory");
-    return;
-  }
-  // Each aligned value is read whole, so that one which races is the old or the new, not a mix.
-  std::size_t at = 0;
-  const auto step = [&]<class Unit>(Unit /*unit*/, bool wanted) {
-    if (!wanted || length - at < sizeof(Unit)) return false;
-    move<Unit>(to + at, from + at);
-    at += sizeof(Unit);
-    return true;
-  };
-  step(std::uint8_t{}, (address_of(from) & 1) != 0);
-  step(std::uint16_t{}, (address_of(from + at) & 2) != 0);
-  step(std::uint32_t{}, (address_of(from + at) & 4) != 0);
-  while (step(std::uint64_t{}, true)) {
-  }
-  step(std::uint32_t{}, true);
-  step(std::uint16_t{}, true);
-  step(std::uint8_t{}, true);
-}
-
-// A copy that no wrapper marks and no sanitizer sees. It is for the working copy, which the runtime
-// restores without a mark, and reads while other threads store to it. The ranges must not overlap.
-[[gnu::always_inline]] inline void copy_unseen(std::byte* to, const std::byte* from,
-                                               std::size_t length) {
-  if (length == word_size) [[likely]] {
-    move<std::uint64_t>(to, from);
-  } else if (length >= 16 && length <= 2 * line_size &&
-             (address_of(from) | length) % word_size == 0) {
-    // From both ends, so that few branches depend on the length.
-    const auto move_pair = [&](std::size_t at) {
-      const std::size_t opposite = length - sizeof(__m128i) - at;
-      move<__m128i>(to + at, from + at);
-      move<__m128i>(to + opposite, from + opposite);
-    };
-    move_pair(0);
-    if (length > 32) move_pair(16);
-    if (length > 64) move_pair(32), move_pair(48);
-  } else {
-    copy_any(to, from, length);
-  }
+// Copies upwards, from an address that is aligned to a word, and reads each word whole.
+inline void copy_long(std::byte* to, const std::byte* from, std::size_t length) {
+  asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(length) : : "memory");
 }
 
 }  // namespace snapshot::arch

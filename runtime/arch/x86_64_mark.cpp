@@ -3,23 +3,10 @@
 // While a program's store waits for its cache line, the stores behind it fill the processor's
 // queue, and then the next miss cannot overlap with it. So this makes only three stores, where a
 // compiled function that keeps every register makes fifteen.
-//
-// track/ defines the three symbols that it uses: snapshot_this_thread, which is thread-local and
-// begins with a MarkCursor, snapshot_map_version and snapshot_mark_slowly.
-
-#include <cstddef>
 
 #include "arch/mark.h"
 
-namespace snapshot::arch {
-
-// The assembly below has these built in.
-static_assert(MarkRing::size == 4096 && offsetof(MarkRing, marks) == 64);
-static_assert(offsetof(MarkCursor, ring) == 40 && offsetof(MarkCursor, is_busy) == 56);
-static_assert(offsetof(Rseq, cpu_id) == 4 && offsetof(Rseq, rseq_cs) == 8);
-
-}  // namespace snapshot::arch
-
+#if defined(__x86_64__)
 // clang-format off
 
 // Appends the mark of %rsi bytes at %rdi to the ring of the cursor at %fs:%r11, and takes effect
@@ -81,3 +68,4 @@ asm(".pushsection .data.rel.ro, \"aw\"; .p2align 5\n"
     ".size __snapshot_store, . - __snapshot_store\n"
     ".popsection");
 // clang-format on
+#endif

@@ -43,6 +43,7 @@ class CachedLines {
   }
 
   void flush(const os::Pmem& file) {
+    arch::order_write_backs();  // The stores may be another thread's.
     for (const std::uint64_t offset : latest(count_)) file.flush(offset);
     for_each({kept_.data(), kept_size_}, [&](std::uint64_t offset, Bytes bytes) {
       for_each_line(offset, bytes, [&](std::uint64_t at) { file.flush(at); });

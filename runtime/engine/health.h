@@ -30,6 +30,7 @@ class Health {
   }
 
  private:
+  // It is relaxed, since whoever must see a failure takes a lock that was held when it came.
   std::atomic<bool> has_failed_ = false;
 };
 

@@ -130,6 +130,7 @@ Status PmemEngine::write_deferred(const Commit& commit) {
   files_.log.write_lines(at_.end.offset(header_), record_.lines());
   TRY(vital(files_.log.barrier()));  // R1, and this is the commit.
   at_.end.pass(header);
+  // Whoever sees the commit as durable must see it as written.
   progress_.written.store(commit.number, std::memory_order_relaxed);
   progress_.durable.store(commit.number, std::memory_order_release);
   tally_.bytes += record_.entries().size();

@@ -110,6 +110,9 @@ class PmemEngine final : public FileEngine {
   std::uint64_t looked_at_ = 0;  // The log's end when it last looked for readers.
 };
 
+// The store must come before the load. A reader's membarrier sees to that, wherever it finds this
+// thread; failing that, two sequentially consistent operations do. The load acquires, so the
+// commit's stores follow it, and `leave` releases, so a reader that finds the lane idle sees them.
 inline bool PmemEngine::enter(unsigned lane) const {
   const auto activity = files_.log.shared_word(log::lanes::activity_at(lane));
   activity.store(activity.load(std::memory_order_relaxed) | 1, std::memory_order_relaxed);

@@ -62,6 +62,7 @@ Status RedoSeries::take_over(const SeriesCursor& cursor, std::uint64_t length) {
     return damaged_cursor;
   }
   if (at_.state != State::open || at_.flushed_size >= at_.size) return Status::ok();
+  arch::order_write_backs();
   for (log::RecordHeader header; at_.flushed_size < at_.size; at_.flushed_size += header.stride()) {
     const std::byte* record = files_.log.at(lane_.slot() + at_.flushed_size);
     std::memcpy(&header, record, sizeof header);

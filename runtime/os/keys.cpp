@@ -28,7 +28,7 @@ void for_each_key(std::uint32_t keys, Visit visit) {
 }  // namespace
 
 void reserve_keys() {
-  if (reserved != 0 || !is_single_threaded()) return;
+  if (!arch::may_have_keys || reserved != 0 || !is_single_threaded()) return;
   for (int count = 0; count < most_keys; ++count) {
     const long key = system_call(SYS_pkey_alloc, 0, PKEY_DISABLE_WRITE);
     if (key <= no_key) return;

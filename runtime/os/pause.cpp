@@ -178,7 +178,7 @@ class Tracer {
     for (long thread = 0; (thread = call(SYS_wait4, -1, &status, __WALL | WNOHANG, nullptr)) > 0;) {
       if (!WIFSTOPPED(status)) continue;
       if (status >> 16 == PTRACE_EVENT_STOP) {
-        hide_interruption(thread);
+        if (arch::can_restart_calls) hide_interruption(thread);
         last_held_ = thread;
         ++held_;
       } else {

@@ -55,6 +55,7 @@ class Pmem {
   void write_lines(std::uint64_t offset, Bytes bytes) const {
     for (std::size_t at = 0; at < bytes.size(); at += line_size) {
       arch::stream_line(target(offset + at), &bytes[at]);
+      if constexpr (!arch::streams_past_cache) write_back_(target(offset + at));
     }
     probe::stored(target(offset), bytes.size(), true);
   }
@@ -66,7 +67,8 @@ class Pmem {
     probe::stored(target(offset), bytes.size(), false);
   }
 
-  // The same, for a word that recovery can do without.
+  // The same, for a word that recovery can do without. It needs no ordering: a kill keeps exactly
+  // the stores that came before it in the program, and a power cut keeps no order on any processor.
   void write_hint(std::uint64_t offset, std::uint64_t word) const {
     *reinterpret_cast<volatile std::uint64_t*>(target(offset)) = word;
     probe::stored(target(offset), word_size, false);
@@ -77,6 +79,7 @@ class Pmem {
     return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(target(offset)));
   }
 
+  // If another thread has stored to the line, call arch::order_write_backs first.
   void flush(std::uint64_t offset) const {
     const std::byte* line = target(round_down(offset, line_size));
     write_back_(line);

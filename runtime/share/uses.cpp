@@ -86,7 +86,9 @@ Status Uses::add(Kind kind, std::uint64_t offset, const void* object, Thread thr
                       static_cast<const std::byte*>(object) + condition_flags.start, 1);
   }
   end_ = std::max(end_, index + 1);
-  std::atomic_signal_fence(std::memory_order_seq_cst);  // The process may be killed anywhere.
+  // The process may be killed anywhere. Only the compiler can reorder these for a kill, which keeps
+  // exactly the stores that came before it in the program.
+  std::atomic_signal_fence(std::memory_order_seq_cst);
   use->kind = kind;
   first_free_ = index + 1;
   return Status::ok();

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "abi/abi.h"
+#include "arch/arch.h"
 #include "base/heap.h"
 #include "os/mutex.h"
 
@@ -17,7 +18,8 @@ std::atomic<std::uint64_t> version = 2;
 
 namespace {
 
-// Readers may see these half changed, and then read again.
+// Readers may see these half changed, and then read again. Each store releases and each load
+// acquires, so a reader that sees any part of a change then sees that the version has moved.
 struct Entry {
   std::atomic<std::uint64_t> start;
   std::atomic<std::uint64_t> length;
@@ -66,13 +68,24 @@ void splice(std::size_t first, std::size_t last, std::span<const View> views) {
   size = to + moved;
 }
 
+constexpr std::uint64_t granule_size = std::uint64_t{1} << abi::granule_shift;
+
+// Where there are more granules than the table has bytes, several share one.
+bool is_granule_used(std::uint64_t start) {
+  constexpr std::uint64_t period = granule_size * abi::granule_count;
+  for (std::uint64_t at = start % period; at <= std::max(start, arch::last_address); at += period) {
+    if (overlaps(Extent::between(std::max(at, 1UL) - 1, at + granule_size + 1))) return true;
+  }
+  return false;
+}
+
+// The stores are relaxed. A thread needs the mapping's address to store there, and that reaches it
+// by the program's own synchronization, after this.
 void update_granules(Extent range) {
-  constexpr std::uint64_t granule_size = std::uint64_t{1} << abi::granule_shift;
   for (const Extent part :
        Pieces(Extent::between(range.start - 1, range.end() + 1), granule_size)) {
     const std::uint64_t start = round_down(part.start, granule_size);
-    const bool is_used =
-        overlaps(Extent::between(std::max(start, 1UL) - 1, start + granule_size + 1));
+    const bool is_used = is_granule_used(start);
     __atomic_store_n(&__snapshot_granules[abi::granule_of(start)], is_used, __ATOMIC_RELAXED);
   }
 }

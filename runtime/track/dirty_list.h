@@ -1,11 +1,16 @@
 // One thread's dirty list for one file. The thread appends marks to a ring without a lock, and
 // whoever holds the lock takes them out.
+//
+// The thread releases the ring's head and the taker acquires it, so a mark that is seen brings the
+// program's stores with it. The taker releases the tail and the thread acquires it, so no mark is
+// overwritten before it is read. The lock orders one taker with the next.
 #pragma once
 
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 
+#include "arch/arch.h"
 #include "arch/mark.h"
 #include "base/extent.h"
 #include "base/status.h"
@@ -47,6 +52,7 @@ class DirtyList : public Sheet {
   // mapped in its place. One that there is no room to note lasts until the thread ends.
   void lend(std::uint64_t frame) {
     doubts_.fetch_add(one_loan);
+    arch::order_stores();  // The callee's writes must not be seen before the loan.
     loans_.add(frame);
   }
   template <class Test>  // bool(std::uint64_t frame)
@@ -70,6 +76,8 @@ class DirtyList : public Sheet {
   }
 
   // Any thread may ask. If the list is empty, all that was marked before has been taken out.
+  // Marks that move are flagged in their new place before their old one is released as empty, so
+  // these loads acquire, and go the way that the marks do.
   [[nodiscard]] bool is_empty() const { return is_ring_empty() && !has_folded(); }
   [[nodiscard]] bool has_folded() const { return has_folded_.load(std::memory_order_acquire); }
 

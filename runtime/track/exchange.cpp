@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "arch/arch.h"
 #include "base/vector.h"
 #include "log/format.h"
 #include "os/memory.h"
@@ -27,6 +28,7 @@ Extent for_each_mark(const Sheet& sheet, Visitor visit) {
   const std::uint64_t tail = sheet.ring.tail;
   const Extent ends = {tail, std::min(sheet.ring.head - tail, ring_size)};
   for (std::uint64_t at = 0; at != ends.length; ++at) visit(sheet.ring[tail + at]);
+  arch::order_loads();  // If one was overwritten, the caller must go on to see the fold.
   return ends;
 }
 
@@ -65,6 +67,7 @@ Sheet& Exchange::sheet_at(std::uint32_t place) const {
 
 template <class Visitor>
 void Exchange::for_each_sheet(Visitor visit) const {
+  arch::order_loads();  // The caller may have seen stores, whose marks it now looks for.
   const std::uint32_t count = std::min(commons_.sheets_used.load(), Commons::most_sheets);
   for (std::uint32_t place = 0; place != count; ++place) {
     const std::uint32_t owner = commons_.owners[place];

@@ -4,7 +4,8 @@
 // there. A ring that fills is folded into a set that only its own process can see, so those marks
 // also set the bits of their blocks in a filter, and another process compares the blocks.
 //
-// Other processes write all this, so nothing in it becomes an address before it is checked.
+// Other processes write all this, so nothing in it becomes an address before it is checked. Its
+// atomics are sequentially consistent, so each process sees another's steps in the order written.
 #pragma once
 
 #include <array>
@@ -50,6 +51,7 @@ class Exchange {
   // `self` is this process's id among them, or 0 while it has none.
   void open(std::uint32_t self);
   void close();
+  // It is relaxed, since the other threads are held between the opening and publish_lists.
   [[nodiscard]] bool is_open() const { return is_open_.load(std::memory_order_relaxed); }
   Commons& commons() { return commons_; }
 

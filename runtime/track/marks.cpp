@@ -119,7 +119,10 @@ std::uint64_t announce(Extent range) {
   const std::uint64_t displaced = list->announced.load(std::memory_order_relaxed);
   if (displaced != 0) mark_in_file(*view.tracker, log::Target::decode(displaced - 1));
   const Extent target = {view.offset, std::min(view.range.length, block_size)};
+  // It releases the mark of what it displaces. The program's write may be relaxed, and must not be
+  // seen before this.
   list->announced.store(log::Target::encode(target) + 1, std::memory_order_release);
+  arch::order_stores();
   return displaced;
 }
 
@@ -127,7 +130,7 @@ void mark_announced(Extent range, std::uint64_t token) {
   mark(pointer_to(range.start), range.length);
   const View view = view_of(range.start);
   if (DirtyList* list = view.tracker != nullptr ? existing_list(*view.tracker) : nullptr) {
-    list->announced.store(token, std::memory_order_release);
+    list->announced.store(token, std::memory_order_release);  // Whoever sees this sees the mark.
   }
 }
 

@@ -98,7 +98,12 @@ class Tracker {
   void set_old_bytes(const std::byte* bytes);
 
  private:
-  [[nodiscard]] DirtyList* first() const { return lists_.load(std::memory_order_acquire); }
+  // The caller may have seen another thread's atomic write with a relaxed load, and must now see
+  // its announcement. Acquiring the list makes its members visible.
+  [[nodiscard]] DirtyList* first() const {
+    arch::order_loads();
+    return lists_.load(std::memory_order_acquire);
+  }
 
   DirtyList* find_free_list();
   bool publish(DirtyList& list);

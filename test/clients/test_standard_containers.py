@@ -21,5 +21,11 @@ def test_commits_need_no_page_scan(pmem_folder, level):
     assert containers(level).page_scans(pmem_folder / "data") == []
 
 
+def test_the_containers_of_libcxx_survive_kills_with_no_page_scan(pmem_folder):
+    client = containers("-stdlib=libc++")
+    client.survives_kills(pmem_folder / "killed")
+    assert client.page_scans(pmem_folder / "data") == []
+
+
 def test_a_kill_tears_the_plain_build(pmem_folder):
     containers(plain=True).is_torn_by_a_kill(pmem_folder)

@@ -24,6 +24,7 @@ SILENT_FILES = [
     "tools/snapshot/counters.cpp",
     "tools/snapshot/forecast.cpp",
     "runtime/user/choice.cpp",
+    "runtime/arch/aarch64_mark.cpp",
     "runtime/arch/x86_64_mark.cpp",
 ]
 

@@ -29,6 +29,8 @@ def test_known_writers_of_libc_need_no_scan(pmem_folder, flags):
         ("-std=c++17 -O2", MAJORS[0]),
         ("-std=c++20 -O0", MAJORS[-1]),
         ("-std=c++20 -O2", MAJORS[-1]),
+        ("-std=c++17 -O0 -stdlib=libc++", MAJORS[0]),
+        ("-std=c++20 -O2 -stdlib=libc++", MAJORS[0]),
     ],
 )
 def test_the_standard_library_needs_no_scan(pmem_folder, flags, major):

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support.disk import MIB, new_disk
+from support.disk import fill_up, free, MIB, new_disk
 from support.files import SIZE, after_kill, holding, new_file, recovered
 from support.needs import need_root
 from support.puppet import SYS_FDATASYNC, SYS_FSYNC, fails_with
@@ -23,23 +23,6 @@ def small_folder(engine, folder):
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", folder], check=True)
         yield folder
         subprocess.run(["umount", "--lazy", folder], check=True)
-
-
-def fill_up(folder):
-    """Takes all the free space with a file, which it returns."""
-    ballast = folder / "ballast"
-    with ballast.open("wb", buffering=0) as file:
-        for chunk in (MIB, 4096):
-            with fails_with(errno.ENOSPC):
-                while True:
-                    file.write(bytes(chunk))
-            os.fsync(file.fileno())
-    return ballast
-
-
-def free(ballast):
-    with ballast.open("wb") as file:
-        os.fsync(file.fileno())
 
 
 def test_a_commit_larger_than_the_disk_is_enospc(start):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from support.disk import fill_up, free
 from support.files import SIZE, after_kill, holding, new_file, write_from_outside
 from support.process import log_of
 from support.puppet import MS_SYNC, SYS_FDATASYNC, SYS_FSYNC, fails_with
@@ -131,13 +132,14 @@ def test_a_child_commits(file, dormant, puppet):
 
 
 def test_a_first_commit_on_a_full_disk_can_be_tried_again(disk, puppet):
-    file = name(new_file(disk.path / "data"), puppet)
+    file = name(new_file(disk.root / "data"), puppet)
     timeline, number = name_of(file)
     mapping = puppet.map(file)
     mapping.store(b"new")
-    with disk.full():
-        with fails_with(errno.ENOSPC):
-            mapping.sync()
-        puppet.said("No space")
+    ballast = fill_up(disk.root)
+    with fails_with(errno.ENOSPC):
+        mapping.sync()
+    puppet.said("No space")
+    free(ballast)
     mapping.sync()
     assert (file.read_bytes(), name_of(file)) == (NEW, (timeline, number + 1))

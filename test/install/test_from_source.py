@@ -28,6 +28,10 @@ def plugins_of(build):
     return set(re.findall(r"SnapshotPass-(\d+)\.so", (build / "build.ninja").read_text()))
 
 
+def real_names(paths):
+    return {path.resolve().name for path in paths if path.is_file()}
+
+
 @pytest.fixture
 def git_url(tmp_path):
     """A repository with the source as it is now, committed or not."""
@@ -78,6 +82,13 @@ def test_subproject_explains_a_wrong_compiler(tmp_path):
     assert "Snapshot's plugin needs clang 19 or 22" in result.stderr
 
 
+def test_subproject_explains_how_to_cross_compile(tmp_path):
+    toolchain = ["-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64"]
+    options = {"source": PROJECT, "env": {"CC": "clang-19", "CXX": "clang++-19"}, "status": 1}
+    result = configure(tmp_path, f"-DSNAPSHOT_FROM={SOURCE}", *toolchain, **options)
+    assert "cannot compile for another processor" in " ".join(result.stderr.split())
+
+
 def test_subproject_builds_the_plugin_for_the_projects_clang(tmp_path, both_plugins):
     options = {"source": PROJECT, "env": {"CC": "clang-22", "CXX": "clang++-22"}}
     configure(tmp_path, f"-DSNAPSHOT_FROM={SOURCE}", **options)
@@ -101,6 +112,16 @@ def test_build_from_a_git_url_works_in_place_and_installed(git_url, tmp_path, di
     configure(build, f"-DSNAPSHOT_FROM={git_url}", *settings, **options)
     run("cmake", "--build", build, "--parallel", 2, timeout=3000)
     assert after_a_crash(build / "counter") == "1"
+
+    linked = {f"libsnapshot{part}.so.0.1.0" for part in ("", "-wrappers", "-pool")}
+    built = [*build.glob("_deps/snapshot-build/bin/*"), *build.glob("_deps/*/lib/**/*.so*")]
+    assert real_names(built) == {*linked, "SnapshotPass-19.so"}
+    assert not re.search("zstd|cli11|nlohmann", (build / "CMakeCache.txt").read_text(), re.I)
+    run("cmake", "--install", build, "--prefix", tmp_path / "small")
+    assert real_names((tmp_path / "small").rglob("*")) == linked
+
+    configure(build, "-DSNAPSHOT_TOOLS=ON", **options)
+    run("cmake", "--build", build, "--parallel", 2, timeout=3000)
 
     included = run("ninja", "-C", build, "-t", "deps").stdout.split()
     system_headers = {path for path in included if path.startswith("/usr/include/")}

@@ -2,6 +2,7 @@
 
 %instrument FILE   runs the pass alone over IR, verifies the result and prints it
 %cc, %cxx          clang with the plugin, printing IR
+%arm               the same as %cc, for AArch64 and with no libc
 %check             FileCheck, which also fails on any call of the runtime that no line expects
 """
 
@@ -28,6 +29,7 @@ config.substitutions += [
         f"opt -mtriple=x86_64-linux-gnu -load-pass-plugin={plugin} -passes=snapshot -S",
     ),
     ("%cc", f"clang {clang_flags}"),
+    ("%arm", f"clang --target=aarch64-linux-gnu -ffreestanding {clang_flags}"),
     ("%cxx", f"clang++ {clang_flags}"),
     ("%check", "FileCheck --implicit-check-not='call {{.*}}@__snapshot_' %s"),
     ("%plugin", plugin),

@@ -1,6 +1,7 @@
 """A small ext4 on a loop device. Its image holds what the kernel wrote, and not the page cache."""
 
 import contextlib
+import errno
 import ctypes
 import os
 import subprocess
@@ -8,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 from support.needs import need, need_root
+from support.puppet import fails_with
 
 MIB = 1 << 20
 
@@ -74,6 +76,23 @@ def new_tmpfs(folder, size):
         yield folder
     finally:
         subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def fill_up(folder):
+    """Takes all the free space with a file, which it returns."""
+    ballast = folder / "ballast"
+    with ballast.open("wb", buffering=0) as file:
+        for chunk in (MIB, 4096):
+            with fails_with(errno.ENOSPC):
+                while True:
+                    file.write(bytes(chunk))
+            os.fsync(file.fileno())
+    return ballast
+
+
+def free(ballast):
+    with ballast.open("wb") as file:
+        os.fsync(file.fileno())
 
 
 def write_back(path, offset=0, length=0):

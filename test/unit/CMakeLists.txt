@@ -7,6 +7,9 @@ include(sources.cmake)
 add_executable(unit-tests ${unit_sources})
 target_link_libraries(unit-tests PRIVATE probed_runtime GTest::gtest rapidcheck Threads::Threads)
 set_target_properties(unit-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
 
 set(sanitized ${CMAKE_CURRENT_BINARY_DIR}/sanitized)
 ExternalProject_Add(unit-sanitized

@@ -1,6 +1,10 @@
 # The sources of the unit tests, for this folder's build and the sanitized one.
 file(GLOB unit_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.cpp)
 list(FILTER unit_sources EXCLUDE REGEX "/log_fuzzer\\.cpp$")
+# Only x86-64 lets a program trap after each of its own instructions.
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  list(FILTER unit_sources EXCLUDE REGEX "/interruptions_test\\.cpp$")
+endif()
 
 # Optimizing the frameworks' templates takes far longer than the tests do. But the interruptions
 # step through each instruction of their own code.

@@ -1,5 +1,6 @@
 add_library(snapshot_driver OBJECT link_step.cpp main.cpp process.cpp toolchain.cpp)
 target_compile_definitions(snapshot_driver PRIVATE
+  OWN_PROCESSOR="${CMAKE_SYSTEM_PROCESSOR}"
   DEFAULT_CLANG_MAJOR="${SNAPSHOT_DEFAULT_LLVM}"
   DEFAULT_CLANG_DIRECTORY="${SNAPSHOT_LLVM_${SNAPSHOT_DEFAULT_LLVM}_BINDIR}")
 
@@ -15,5 +16,6 @@ endif()
 foreach(driver IN ITEMS snapshot-cc snapshot-c++)
   add_executable(${driver})
   target_link_libraries(${driver} PRIVATE snapshot_driver)
-  add_dependencies(${driver} ${SNAPSHOT_PLUGINS} snapshot snapshot-wrappers snapshot-pool)
+  add_dependencies(${driver} ${SNAPSHOT_PLUGINS} snapshot snapshot-wrappers snapshot-wrappers-stub
+    snapshot-pool)
 endforeach()

@@ -1,6 +1,7 @@
 #include "link_step.h"
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <iomanip>
 #include <sstream>
@@ -8,6 +9,14 @@
 
 namespace snapshot::driver {
 namespace {
+
+struct Processor {
+  std::string_view emulation;  // What clang tells the linker with -m.
+  std::string_view triplet;
+};
+
+constexpr std::array<Processor, 2> processors = {
+    {{"elf_x86_64", "x86_64-linux-gnu"}, {"aarch64linux", "aarch64-linux-gnu"}}};
 
 bool plainly_stops_before_linking(const Arguments& command) {
   const auto stops = [](std::string_view previous, std::string_view argument) {
@@ -39,10 +48,10 @@ Arguments last_job(const std::string& dry_run) {
 // Only clang knows its thousands of options and their response files, so a dry run asks it.
 LinkStep link_step_of(const Arguments& clang_command) {
   if (plainly_stops_before_linking(clang_command)) {
-    return LinkStep::none;
+    return {};
   }
   if (std::ranges::any_of(clang_command, is_piped_response_file)) {
-    return LinkStep::dynamic;  // A dry run would use the pipe up.
+    return {LinkStep::Kind::dynamic};  // A dry run would use the pipe up.
   }
 
   Arguments dry_run = clang_command;
@@ -51,10 +60,13 @@ LinkStep link_step_of(const Arguments& clang_command) {
   const Arguments job = last_job(output_of(dry_run).value_or(""));
   const auto has = [&](std::string_view word) { return std::ranges::count(job, word) != 0; };
 
-  if (!has("elf_x86_64") || has("-r") || has("--relocatable")) {
-    return LinkStep::none;
+  const auto* target = std::ranges::find_if(processors, has, &Processor::emulation);
+  if (target == processors.end() || has("-r") || has("--relocatable")) {
+    return {};
   }
-  return has("-dynamic-linker") || has("-shared") ? LinkStep::dynamic : LinkStep::static_program;
+  const bool is_dynamic = has("-dynamic-linker") || has("-shared");
+  return {.kind = is_dynamic ? LinkStep::Kind::dynamic : LinkStep::Kind::static_program,
+          .foreign = target->triplet.starts_with(OWN_PROCESSOR) ? "" : target->triplet};
 }
 
 }  // namespace snapshot::driver

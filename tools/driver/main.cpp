@@ -77,6 +77,16 @@ void add_libraries(Arguments& command, const fs::path& prefix) {
   }
 }
 
+// A Snapshot for another processor lies inside this one, as a cross compiler's libraries do in /usr.
+fs::path foreign_prefix(const fs::path& prefix, std::string_view triplet) {
+  fs::path foreign = prefix / triplet;
+  if (!fs::exists(foreign / "lib/libsnapshot.so")) {
+    throw std::runtime_error(foreign.string() + " has no runtime to link this program with; " +
+                             "build Snapshot for that processor, and install it there");
+  }
+  return foreign;
+}
+
 Arguments clang_command(Arguments arguments) {
   const fs::path self = fs::read_symlink("/proc/self/exe");
   const fs::path prefix = self.parent_path().parent_path();
@@ -88,13 +98,13 @@ Arguments clang_command(Arguments arguments) {
   }
   command.insert(command.end(), arguments.begin(), arguments.end());
 
-  switch (link_step_of(command)) {
-    case LinkStep::none:
+  switch (const LinkStep link = link_step_of(command); link.kind) {
+    case LinkStep::Kind::none:
       break;
-    case LinkStep::dynamic:
-      add_libraries(command, prefix);
+    case LinkStep::Kind::dynamic:
+      add_libraries(command, link.foreign.empty() ? prefix : foreign_prefix(prefix, link.foreign));
       break;
-    case LinkStep::static_program:
+    case LinkStep::Kind::static_program:
       throw std::runtime_error(
           "cannot link a static program, since Snapshot's runtime is a shared library; "
           "leave out -static and -static-pie");

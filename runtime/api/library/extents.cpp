@@ -19,7 +19,27 @@ struct StdString {
   };
 };
 
+// libc++'s, while it is long. A short one has its characters inside, and its lowest bit clear.
+struct LibcxxString {
+  std::size_t allocated_plus_one;
+  std::size_t size;
+  const char* data;
+};
+
 namespace {
+
+// Marks the characters of a long string that was changed. If they still are at `old_data`, the
+// first `kept` are known to be as they were. A new buffer is marked whole, since the libraries have
+// functions that fill it before the size is set.
+template <class String>
+void mark_characters(const String& string, std::size_t allocated, const char* old_data,
+                     std::size_t kept) {
+  if (string.data == old_data) {
+    abi::mark(string.data + kept, string.size - kept + 1);
+  } else {
+    abi::mark(string.data, allocated);
+  }
+}
 
 // Visits the pointers that vscanf or one of its kin takes from `targets`. A % in a set of
 // characters counts as one more, which at worst costs a page scan.
@@ -70,19 +90,20 @@ void __snapshot_escape_scanned(const char* format, std::va_list targets) noexcep
                   [](void* target) { __snapshot_escape(target, nullptr, "vscanf"); });
 }
 
-// Marks a string that was changed, and its characters. If they still are at `old_data`, the first
-// `kept` are known to be as they were. A new buffer is marked whole, since _M_mutate fills it
-// before the size is set.
+// These two mark a string that was changed, and its characters.
 void __snapshot_store_std_string(const StdString* string, const char* old_data,
                                  std::size_t kept) noexcept {
   abi::mark(string, sizeof *string);
-  if (string->data == string->short_data.data()) {
-    return;
+  if (string->data != string->short_data.data()) {
+    mark_characters(*string, string->capacity + 1, old_data, kept);
   }
-  if (string->data == old_data) {
-    abi::mark(string->data + kept, string->size - kept + 1);
-  } else {
-    abi::mark(string->data, string->capacity + 1);
+}
+
+void __snapshot_store_libcxx_string(const LibcxxString* string, const char* old_data,
+                                    std::size_t kept) noexcept {
+  abi::mark(string, sizeof *string);
+  if (string->allocated_plus_one % 2 != 0) {
+    mark_characters(*string, string->allocated_plus_one - 1, old_data, kept);
   }
 }
 }

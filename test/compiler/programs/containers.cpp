@@ -6,11 +6,13 @@
 #include <bitset>
 #include <charconv>
 #include <list>
+#include <memory>
 #include <set>
 #include <sstream>
 #include <string>
 #include <unordered_set>
 #include <utility>
+#include <vector>
 
 #include "mapping.h"
 
@@ -25,6 +27,7 @@ unsigned below(unsigned limit) {
   return (state >> 16) % limit;
 }
 
+#ifdef __GLIBCXX__
 // The number of black nodes on each path down from `node`.
 int black_height(const std::_Rb_tree_node_base* node) {
   if (node == nullptr) {
@@ -40,11 +43,19 @@ int black_height(const std::_Rb_tree_node_base* node) {
   return height + is_black;
 }
 
-void check_tree(const std::set<unsigned>& set, const std::bitset<200>& model) {
+// The runtime balances libstdc++'s trees in its stead. libc++ does that in its headers.
+void check_balance(const std::set<unsigned>& set) {
   const auto* header = set.end()._M_node;
   REQUIRE(set.empty() || header->_M_parent->_M_parent == header);
   REQUIRE(set.empty() || header->_M_parent->_M_color == std::_S_black);
   black_height(header->_M_parent);
+}
+#else
+void check_balance(const std::set<unsigned>& /*set*/) {}
+#endif
+
+void check_tree(const std::set<unsigned>& set, const std::bitset<200>& model) {
+  check_balance(set);
   auto next = set.begin();
   for (unsigned key = 0; key < model.size(); ++key) {
     REQUIRE(!model[key] || *next++ == key);
@@ -113,7 +124,7 @@ void change(std::string& text, std::string& other) {
   const char letter = char('a' + below(26));
   const std::array<char, 40> letters = {letter, letter, letter};
   // clang-format off
-  switch (below(15)) {
+  switch (below(20)) {
     case 0: text.append(letters.data(), below(40)); break;
     case 1: text += letter; break;
     case 2: text += other.substr(0, 30); break;
@@ -128,6 +139,11 @@ void change(std::string& text, std::string& other) {
     case 11: text = std::exchange(other, letters.data()); break;
     case 12: text = std::string(letters.begin(), letters.begin() + below(40)); break;
     case 13: other.copy(text.data(), other.size() < text.size() ? text.npos : text.size()); break;
+    case 14: text.append(letters.begin(), letters.begin() + below(40)); break;
+    case 15: text.assign(below(60), letter); break;
+    case 16: text.insert(text.begin() + at, letter); break;
+    case 17: text.replace(at, below(30), other); break;
+    case 18: *new std::size_t = text.find(letter) + text.rfind(other) + text.compare(other); break;
     default: text.clear();
   }
   // clang-format on
@@ -142,10 +158,39 @@ void strings() {
   }
 }
 
+void algorithms() {
+  auto& numbers = *new std::vector<int>(300);
+  std::generate(numbers.begin(), numbers.end(), [] { return below(1000); });
+  commit(start);
+  std::sort(numbers.begin() + 10, numbers.end() - 10);
+  commit(start);
+
+  auto& owner = *new auto(std::make_shared<int>(1));
+  auto& watcher = *new std::weak_ptr<int>(owner);
+  commit(start);
+  auto& second_owner = *new auto(watcher.lock());
+  commit(start);
+  watcher.reset();
+  commit(start);
+  owner = second_owner = nullptr;
+  commit(start);
+}
+
+// The stream is not in the file, and has room already.
+void printing(std::ostream& output) {
+  const std::string& text = *new std::string(40, 'x');
+  output << text << text.c_str();
+  output.write(text.data(), 3);
+  commit(start);
+}
+
 void conversions(std::istream& input) {
   char* text = new char[64];
   std::to_chars(text, text + 32, 0.125);
+#ifdef __GLIBCXX__  // libc++ 19 reads only integers.
   std::from_chars(text, text + 5, *new double);
+#endif
+  new std::string("number " + *new std::string(std::to_string(below(1000))));
   input.read(text + 32, 4);
   std::getline(input, *new std::string);
   commit(start);
@@ -186,10 +231,13 @@ void operator delete(void*, std::size_t) noexcept {}
 
 int main(int, char** argv) {
   std::istringstream input("readand a line that is too long to stay inside its string\nunended");
+  std::ostringstream output(std::string(200, ' '));
   start = map_file(argv[1]);
   sets();
   lists();
   strings();
+  algorithms();
+  printing(output);
   conversions(input);
   last_line(input);
   commit_and_crash(start);
