@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 
 # The languages of a project that includes this one, before project() adds ours.
 get_property(SNAPSHOT_PARENT_LANGUAGES GLOBAL PROPERTY ENABLED_LANGUAGES)
-project(Snapshot VERSION 0.1.0 LANGUAGES C CXX DESCRIPTION "Failure-atomic msync for C and C++")
+project(Snapshot VERSION 0.1.0 LANGUAGES C CXX DESCRIPTION "Failure-atomic msync")
 
 # The runtime must not be instrumented: it would call itself.
 if(CMAKE_CXX_COMPILER MATCHES "/snapshot-c[^/]*$")
@@ -14,6 +14,7 @@ option(SNAPSHOT_TOOLS "Inside another project, build and install more than it li
 option(SNAPSHOT_TESTS "Build the tests" OFF)
 option(SNAPSHOT_BENCH "Build the benchmark" OFF)
 option(SNAPSHOT_WERROR "Treat warnings as errors" OFF)
+option(SNAPSHOT_WHEEL "Build only the Python package, as pip does" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
@@ -30,6 +31,11 @@ add_compile_options(-Wall -Wextra $<$<BOOL:${SNAPSHOT_WERROR}>:-Werror>)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 configure_file(runtime/include/snapshot/snapshot.h include/snapshot/snapshot.h COPYONLY)
+
+if(SNAPSHOT_WHEEL)
+  add_subdirectory(bindings/python)
+  return()
+endif()
 
 include(cmake/FindLLVMs.cmake)
 

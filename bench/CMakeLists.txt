@@ -155,6 +155,27 @@ endfunction()
 bench_kyoto(plain --stock)
 bench_kyoto(snapshot)
 
+# These download packages, so only their own targets ask for them. cargo and pip keep track of changes.
+function(bench_rust name cargo)
+  add_custom_target(bench-${name}
+    COMMAND ${cargo} build --quiet --release --bin ${name} --target-dir ${name}-target
+      --manifest-path ${CMAKE_CURRENT_SOURCE_DIR}/languages/rust/Cargo.toml
+    COMMAND ${CMAKE_COMMAND} -E copy ${name}-target/release/${name} ${name}
+    VERBATIM)
+endfunction()
+bench_rust(updates-redb cargo)
+bench_rust(updates-rust $<TARGET_FILE:snapshot-cargo>)
+add_dependencies(bench-updates-rust snapshot-cargo snapshot-cc ${libraries})
+
+set(python ${CMAKE_CURRENT_BINARY_DIR}/python/bin/python)
+file(CONFIGURE OUTPUT checkpoint
+  CONTENT "#!/bin/sh\nexec '${python}' '${CMAKE_CURRENT_SOURCE_DIR}/languages/checkpoint.py' \"$@\"\n")
+add_custom_target(bench-checkpoint
+  COMMAND /usr/bin/python3 -m venv python
+  COMMAND ${python} -m pip install --quiet ${PROJECT_SOURCE_DIR}
+  COMMAND chmod +x checkpoint
+  VERBATIM)
+
 # Never built. It gives clang-tidy and editors a compile command for each source.
 file(GLOB_RECURSE sources *.c *.cpp ../examples/objectstore/*.cpp)
 add_library(bench_sources OBJECT EXCLUDE_FROM_ALL ${sources})

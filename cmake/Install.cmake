@@ -2,13 +2,18 @@
 # and the package files find the other parts relative to themselves.
 include(CMakePackageConfigHelpers)
 
-install(TARGETS snapshot-cc snapshot-c++ snapshot-command DESTINATION bin)
+install(TARGETS snapshot-cc snapshot-c++ snapshot-cargo snapshot-command DESTINATION bin)
 install(TARGETS snapshot snapshot-wrappers snapshot-pool DESTINATION lib)
 install(TARGETS ${SNAPSHOT_PLUGINS} snapshot-wrappers-stub DESTINATION lib/snapshot)
 if(TARGET snapshot-nats-store)
   install(TARGETS snapshot-nats-store DESTINATION lib/snapshot)
 endif()
 install(DIRECTORY runtime/include/snapshot pool/include/snapshot DESTINATION include)
+
+install(FILES ${PROJECT_BINARY_DIR}/lib/snapshot/snapshot-rustc
+  ${PROJECT_BINARY_DIR}/lib/snapshot/snapshot-rustdoc DESTINATION lib/snapshot)
+install(DIRECTORY bindings/rust/src DESTINATION share/snapshot/rust)
+install(FILES bindings/rust/Cargo.toml DESTINATION share/snapshot/rust)
 
 configure_file(cmake/snapshot.pc.in lib/pkgconfig/snapshot.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/lib/pkgconfig/snapshot.pc DESTINATION lib/pkgconfig)

@@ -10,6 +10,7 @@ import os
 import re
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -36,8 +37,11 @@ def first_commands(database: Path) -> dict[Path, object]:
     }
 
 
-def standalone_command(source: Path) -> object:
+def standalone_command(source: Path, build: str) -> object:
     language = ["clang", "-D_GNU_SOURCE"] if source.suffix == ".c" else ["clang++", "-std=c++20"]
+    if source.is_relative_to(ROOT / "bindings/python"):
+        folders = Path(build).glob("lint-venv/lib/*/site-packages/nanobind/include")
+        language += [f"-isystem{folder}" for folder in (*folders, sysconfig.get_path("include"))]
     return {
         "directory": str(ROOT),
         "file": str(source),
@@ -63,7 +67,7 @@ def main(build: str, *files: str) -> int:
         sys.exit(f"{database} is missing, and clang-tidy needs it; run scripts/test first")
     known = first_commands(database)
     sources = [Path(file).resolve() for file in files if not file.endswith((".h", ".hpp"))]
-    commands = [known.get(source) or standalone_command(source) for source in sources]
+    commands = [known.get(source) or standalone_command(source, build) for source in sources]
 
     cores = len(os.sched_getaffinity(0))
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(cores) as pool:

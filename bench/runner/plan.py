@@ -463,6 +463,23 @@ def ssd(size: Size) -> Iterator[Job]:
     yield OnSsd("{}", "libpmemobj", "structures-pmdk", "pmem", options)
 
 
+def rust(size: Size) -> Iterator[Job]:
+    for folder in FOLDERS:
+        for kind, variant in (("commit", ""), ("transaction", "transaction")):
+            for system, build in (("Snapshot", "rust"), ("C", "snapshot")):
+                job = updates(size, folder, 1, system, build, variant=variant)
+                yield replace(job, case=f"{folder}, {kind}")
+    for count in (1, 100):
+        yield updates(size, "disk", count, "Snapshot", "rust", variant="transaction")
+        yield updates(size, "disk", count, "redb", "redb")
+
+
+def python(size: Size) -> Iterator[Job]:
+    for system, how, times in (("Snapshot", "snapshot", 10), ("numpy.save", "save", 3)):
+        options = {"how": how, "mib": size.large_mib, "times": times}
+        yield Workload("{}", system, "checkpoint", "disk", options)
+
+
 @dataclass(frozen=True)
 class Group:
     title: str
@@ -491,6 +508,8 @@ GROUPS = {
     "ssd": Group("Hash table mixes on the emulated CXL SSD", ssd),
     "disk-structures": Group("List and B-tree on the disk", disk_structures),
     "kyoto": Group("Kyoto Cabinet's transactions", kyoto, weight=2),
+    "rust": Group("Commits from Rust", rust, weight=2),
+    "python": Group("Checkpoints of a numpy array", python),
     "threads": Group("Per-thread commits", threads, weight=3),
     "shared-commits": Group("Commits to a shared working copy", shared_commits, weight=4),
     "deaths": Group("From a member's death to the next transaction", deaths, weight=2),

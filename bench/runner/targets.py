@@ -145,6 +145,17 @@ def kyoto() -> Iterator[Target]:
         yield Target("kyoto", label, partial(least_gain_over_stock, kind), 1.5)
 
 
+def languages() -> Iterator[Target]:
+    for case in (f"{folder}, {kind}" for folder in FOLDERS for kind in ("commit", "transaction")):
+        label = f"Rust, {case} of 1 update: time against C"
+        yield Target("rust", label, ratio((case, "Snapshot"), (case, "C")), 1.5, True)
+    for case in (counted(1), counted(100)):
+        label = f"Rust, disk, transaction of {case}: speed against redb"
+        yield Target("rust", label, ratio((case, "redb"), (case, "Snapshot")), None)
+    speed = ratio(("checkpoint", "numpy.save"), ("checkpoint", "Snapshot"))
+    yield Target("python", "Python, disk, a checkpoint: speed against `numpy.save`", speed, 20)
+
+
 def overheads() -> Iterator[Target]:
     for case in ("C sorting", "C hashing", "C++ sorting", "C++ hashing", "C++ parsing"):
         yield slower("unmapped", "no mapping, ", case, 1.05)
@@ -337,6 +348,7 @@ TOPICS = {
         in_pools,
         ssd,
         kyoto,
+        languages,
         cliffs,
         overheads,
         scaling,

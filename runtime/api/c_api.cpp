@@ -6,7 +6,9 @@
 #include <algorithm>
 
 #include "api/addresses.h"
+#include "api/entries.h"
 #include "api/files.h"
+#include "api/streams.h"
 #include "api/lifecycle.h"
 #include "api/managing.h"
 #include "api/origins.h"
@@ -16,6 +18,7 @@
 
 // As instrumented code calls them.
 extern "C" {
+int __snapshot_open(const char* path, int flags, mode_t mode);
 void* __snapshot_mmap(void* at, size_t size, int protection, int flags, int fd, off_t offset);
 int __snapshot_munmap(void* at, size_t size);
 int __snapshot_ftruncate(int fd, off_t length);
@@ -40,6 +43,11 @@ int snapshot_manage(int fd, unsigned flags) {
     if ((flags & SNAPSHOT_DISCARD) != 0) region.discard_at_end();
     return how.is_shared ? region.share(true) : Status::ok();
   }));
+}
+
+int snapshot_open(const char* path, int flags, unsigned mode) {
+  if (!api::are_calls_wrapped()) api::leave_streams_alone();
+  return __snapshot_open(path, flags, mode);
 }
 
 void* snapshot_map(void* at, size_t length, int protection, int flags, int fd, int64_t offset) {
@@ -85,6 +93,16 @@ int snapshot_commit_number(const void* addr, uint64_t* number) {
   *number = found;
   api::wrote(number, sizeof *number);
   return 0;
+}
+
+int snapshot_check_file(const void* addr) {
+  const auto status = api::with_address(addr, [](region::Region& region, std::uint64_t /*offset*/) {
+    // A child knows nothing of the file's time until it takes part.
+    if (region.is_inherited()) return Status::ok();
+    TRY(region.storage().check_not_replaced());
+    return region.engine().data().check_untouched();
+  });
+  return status ? api::result_of(*status) : api::not_managed();
 }
 
 int snapshot_mark(const void* addr, size_t length) {

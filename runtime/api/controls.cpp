@@ -30,6 +30,16 @@ void end_short_of_pins(int fd, off_t& length) {
   if (length == 0 && log::has_early_pin(fd)) length = static_cast<off_t>(log::pin_bytes.start / 2);
 }
 
+// A write lock may leave no room for early pins, so readers must find a log.
+void make_way_for_readers(const Found& found) {
+  const int saved_errno = errno;
+  with_file(found, [](region::LockedRegion& locked) {
+    if (!locked->is_inherited()) best_effort(locked->engine().wake());
+    return Status::ok();
+  });
+  errno = saved_errno;
+}
+
 // A lock's range may count from the file's end, and the kernel's idea of that may be another.
 int lock_range(const Call<int>& call, int fd, int command, void*& argument) {
   auto* programs = static_cast<struct flock*>(argument);
@@ -45,7 +55,10 @@ int lock_range(const Call<int>& call, int fd, int command, void*& argument) {
     return call.forward();
   }
   struct flock request = *programs;
-  if (request.l_type == F_WRLCK) end_short_of_pins(fd, request.l_len);
+  if (request.l_type == F_WRLCK) {
+    end_short_of_pins(fd, request.l_len);
+    make_way_for_readers(found);
+  }
   const auto status =
       with_file(request.l_whence == SEEK_END ? found : Found(), [&](region::LockedRegion& locked) {
         request.l_whence = SEEK_SET;
@@ -141,7 +154,10 @@ int fcntl(const Call<int>& call, int fd, int command, void*& argument) {
 }
 
 int lockf(const Call<int>& call, int fd, int command, off_t& length) {
-  if (command == F_LOCK || command == F_TLOCK) end_short_of_pins(fd, length);
+  if (command == F_LOCK || command == F_TLOCK) {
+    end_short_of_pins(fd, length);
+    if (may_be_managed(fd)) make_way_for_readers(find_file(fd));
+  }
   return call.forward();
 }
 

@@ -47,6 +47,10 @@ void find_originals() {
 #include "abi/calls.def"
 }
 
+bool are_calls_wrapped() {
+  return abi::find_function(RTLD_DEFAULT, "write") != reinterpret_cast<void*>(original_write.get());
+}
+
 }  // namespace snapshot::api
 
 // NOLINTBEGIN(bugprone-macro-parentheses)

@@ -6,4 +6,7 @@ namespace snapshot::api {
 // but a signal handler must not have to.
 void find_originals();
 
+// Whether the calls of code that is not instrumented reach the runtime.
+bool are_calls_wrapped();
+
 }  // namespace snapshot::api

@@ -56,6 +56,7 @@ std::optional<Status> allocate(int fd, int mode, off_t offset, off_t size) {
     if (!Access(fd).may_write()) return os::allocate(fd, mode, extent);  // The kernel refuses it.
     if (extent.end() > INT64_MAX) return Status::quiet(EFBIG);
     TRY(locked->become_writer());
+    TRY(locked->engine().wake());
     const bool keeps_length = (mode & FALLOC_FL_KEEP_SIZE) != 0;
     TRY(allocate_blocks(locked, mode & ~FALLOC_FL_KEEP_SIZE, keeps_length, extent));
     return keeps_length || extent.end() <= locked->length() ? Status::ok()

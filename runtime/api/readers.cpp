@@ -81,6 +81,11 @@ int snapshot_view_refresh(snapshot_view* view) {
   return result_for(handle_of(view)->path().c_str(), status);
 }
 
+int snapshot_view_check(snapshot_view* view) {
+  if (view == nullptr) return refuse_null("the view is null");
+  return result_for(handle_of(view)->path().c_str(), handle_of(view)->check());
+}
+
 int snapshot_view_close(snapshot_view* view) {
   if (view == nullptr) return 0;
   const Owned<Handle> handle(&handle_of(view), Destroy{sizeof(Handle)});

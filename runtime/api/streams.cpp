@@ -34,9 +34,12 @@ namespace {
 
 constinit os::StreamCalls glibc{};
 constinit bool is_routed = false;
+constinit std::atomic<bool> is_left_alone = false;
+
+bool is_of_managed_file(FILE* stream) { return !is_left_alone && may_be_managed(stream->_fileno); }
 
 ssize_t read_stream(FILE* stream, void* to, ssize_t size) {
-  if (!may_be_managed(stream->_fileno)) return glibc.read(stream, to, size);
+  if (!is_of_managed_file(stream)) return glibc.read(stream, to, size);
   const iovec part = {to, static_cast<size_t>(size)};
   std::uint64_t count = 0;
   const auto status = read_managed({.fd = stream->_fileno, .parts = {&part, 1}}, count);
@@ -73,12 +76,13 @@ ssize_t fail_to_write(FILE* stream, Status status, ssize_t written) {
 }
 
 ssize_t write_stream(FILE* stream, const void* from, ssize_t size) {
-  return (is_known_bystander(stream->_fileno) ? glibc.write : write_carefully)(stream, from, size);
+  const bool is_plain = is_known_bystander(stream->_fileno) || is_left_alone;
+  return (is_plain ? glibc.write : write_carefully)(stream, from, size);
 }
 
 off_t seek_stream(FILE* stream, off_t offset, int whence) {
   const auto forward = [&] { return glibc.seek(stream, offset, whence); };
-  if (whence != SEEK_END || !may_be_managed(stream->_fileno)) return forward();
+  if (whence != SEEK_END || !is_of_managed_file(stream)) return forward();
   return lseek({forward, false, nullptr}, stream->_fileno, offset, whence);
 }
 
@@ -90,6 +94,7 @@ int close_stream(FILE* stream) {
 
 int stat_stream(FILE* stream, void* to) {
   const auto forward = [&] { return glibc.stat(stream, to); };
+  if (is_left_alone) return forward();
   return stat({forward, false, nullptr}, stream->_fileno, static_cast<struct stat*>(to));
 }
 
@@ -131,8 +136,10 @@ void warn_unless_streams_are_routed() {
       "files as their mappings do; use read and write on such files");
 }
 
+void leave_streams_alone() { is_left_alone = true; }
+
 void flush_managed_streams() {
-  if (!is_routed || !region::is_any_managed() || !region::owns_regions() ||
+  if (!is_routed || is_left_alone || !region::is_any_managed() || !region::owns_regions() ||
       track::this_thread.is_in_runtime)
     return;
   _IO_list_lock();

@@ -77,7 +77,10 @@ Status SharedCopy::release(Extent range, bool evicts) {
     Extent gone = span.range();
     address_map::set({gone});
     if (evicts) {
-      status = os::hold(gone, MAP_FIXED);
+      // Other threads may go on reading until the new mapping is made, as without Snapshot.
+      status = os::map(gone, span.traits.rights(), MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE,
+                       file_.fd(), start_ + span.extent.start);
+      if (!status.is_ok()) status = os::hold(gone, MAP_FIXED);
     } else {
       os::unmap(gone);
     }

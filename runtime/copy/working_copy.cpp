@@ -214,7 +214,10 @@ Status WorkingCopy::park(Span& span, bool keep_address) {
   }
   span.users = 0;
   address_map::set({range});
-  return keep_address ? os::hold(range, MAP_FIXED) : Status::ok();
+  // The file's own pages stay for threads that read until the new mapping is made. An older kernel
+  // leaves a gap instead.
+  if (keep_address) best_effort(os::hold(range, MAP_FIXED_NOREPLACE));
+  return Status::ok();
 }
 
 Status WorkingCopy::change(const track::View& view, FunctionRef<Status(Traits&)> edit) {

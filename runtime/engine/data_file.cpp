@@ -49,6 +49,14 @@ Status DataFile::check_length() const {
                          "stores past the old end are not kept; run every writer under Snapshot");
 }
 
+Status DataFile::check_untouched() {
+  const Status length = times_.own_write([&] { return check_length(); });
+  if (!times_.has_ever_seen_outsider()) return length;
+  return Status::refused(ESTALE, Subject::none,
+                         "it was written by a route that Snapshot cannot see, so the mapping may "
+                         "not agree with it; close the file and open it again");
+}
+
 Status DataFile::truncate(std::uint64_t length) {
   if (length < length_) forget_reserved();
   TRY(times_.own_write([&] { return file_.truncate(length); }));

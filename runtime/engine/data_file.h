@@ -40,6 +40,9 @@ class DataFile {
 
   // Fails if something that Snapshot does not see has changed that length.
   Status check_length() const;
+  // Fails if the time or the length has ever betrayed an outsider. It also notes the time, so that
+  // an outsider who comes just after a quick run of commits is seen.
+  Status check_untouched();
 
   Status truncate(std::uint64_t length);
   // The same, unless the file is held. `is_done` tells which.

@@ -249,6 +249,7 @@ inline constexpr Status damaged_cursor =
                     "them, and open it again");
 
 inline void Engine::save(Cursor& cursor) const {
+  INVARIANT(E1, !is_dormant());
   cursor.header_checksum = header_.checksum;
   cursor.real_length = real_length_;
   cursor.may_have_early_pins = may_have_early_pins_;

@@ -85,10 +85,10 @@ Status FileEngine::write(const Commit& commit) {
   return Status::ok();
 }
 
-Status FileEngine::write_to_log(const Commit& commit) {
+Status FileEngine::write_to_log(const Commit& commit, Changes cover_samples) {
   INVARIANT(E1, log_length_ != 0);
   INVARIANT(R4, !at_.must_checkpoint);
-  const Status status = write_records(commit);
+  const Status status = write_records(commit, cover_samples);
   if (status.is_ok()) return status;
   at_.must_checkpoint = true;  // R4.
   // On a full disk, give back at once what the log has grown by. The first failure counts.
@@ -149,7 +149,7 @@ Status FileEngine::apply(const Commit& commit) {
 }
 
 // A small commit's records go to the log in one call. Its holes come first.
-Status FileEngine::write_records(const Commit& commit) {
+Status FileEngine::write_records(const Commit& commit, Changes cover_samples) {
   const Extent cut = Extent::between(commit.length, std::max(far_end, real_length()));
   std::span<const Extent> cuts(&cut, commit.length < real_length() ? 1 : 0);  // R5.
   std::span<const Extent> holes = commit.holes;
@@ -157,6 +157,7 @@ Status FileEngine::write_records(const Commit& commit) {
   bool lacks_number = commit.number != at_.end.commit + 1;
   const log::Roster* roster = commit.roster;
   const bool awaits_decision = roster != nullptr && roster->needs_decisions;
+  const bool is_cover = commit.method == Method::in_place;
   bool is_last = false;
   log::Place end = at_.end;
   std::uint64_t offset = end.offset(header_);
@@ -171,7 +172,7 @@ Status FileEngine::write_records(const Commit& commit) {
     } else if (!changes.empty() || (!lacks_number && roster == nullptr)) {
       const std::size_t count = fill_with_new_bytes(record_, changes);
       tally_.bytes += record_.entries().size();
-      TRY(add_samples(changes.first(count), end.sequence));
+      if (!is_cover) TRY(add_samples(changes.first(count), end.sequence));
       changes = changes.subspan(count);
     } else if (roster != nullptr) {
       std::exchange(roster, nullptr)->fill(record_);
@@ -184,7 +185,10 @@ Status FileEngine::write_records(const Commit& commit) {
     is_last = changes.empty() && holes.empty() && !lacks_number && roster == nullptr;
     if (is_last && !awaits_decision) flags |= RecordHeader::ends_commit;
     if (is_on_pmem_) flags |= RecordHeader::in_series;
-    if (commit.method == Method::in_place) flags |= RecordHeader::cover;
+    if (is_cover) flags |= RecordHeader::cover;
+    for (const auto& [target, bytes] : std::exchange(cover_samples, {})) {
+      record_.add_sample(target, bytes);
+    }
     const Bytes record = record_.finish({.sequence = end.sequence,
                                          .length = commit.length,
                                          .link = at_.synced.last_synced(),

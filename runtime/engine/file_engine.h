@@ -16,13 +16,14 @@
 //   R5. A commit that shortens the file has a hole for all that lies past its length.
 //   R6. Readers are told that a commit is applied only if the records from the log's start up to it
 //       make no holes and fit one batch. Writing them again then takes no byte back in time.
-//   R7. The one exception to R1 is a commit in place. Its cover is on the device first, and there
-//       is no reader from before the cover is written until it is disowned.
+//   R7. The one exception to R1 is a commit in place. Its cover is on the device first, as the
+//       first commit of a generation, and there is no reader until the cover is disowned.
 //
 // file_engine.cpp has the way of a commit into the log, and file_checkpoints.cpp its way out.
 // file_groups.cpp has what a commit of several files needs besides, and file_in_place.cpp has R7.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -104,11 +105,17 @@ class FileEngine : public Engine {
   struct Cover {
     explicit Cover(const os::File& log) : applying(log, log::Applying::Role::commits) {}
     Status find(const os::File& file, std::uint64_t length, Changes covered, std::uint64_t most);
+    void take_samples(const ExtentSet& kept);
+    [[nodiscard]] Changes taken_samples() const { return Changes(samples).first(sample_count); }
 
     log::Applying applying;
     ExtentSet holes;
     Vector<Change> changes;
     Vector<std::byte> old_bytes;
+    Vector<Change> new_bytes;  // The commit's changes in the file's order, less the samples.
+    std::array<Change, log::most_samples> samples;
+    std::array<std::array<std::byte, word_size>, log::most_samples> sampled_bytes;
+    std::size_t sample_count = 0;
   };
 
   // For a cut and a number, whose records each take a line at most, and for the trailer.
@@ -120,8 +127,8 @@ class FileEngine : public Engine {
 
   Status make_room(std::uint64_t size);
   Status extend_with_zeros(std::uint64_t needed);
-  Status write_to_log(const Commit& commit);
-  Status write_records(const Commit& commit);
+  Status write_to_log(const Commit& commit, Changes cover_samples = {});
+  Status write_records(const Commit& commit, Changes cover_samples);
   Status add_samples(Changes changes, std::uint64_t sequence);
   Status add_trailer(const log::Place& end);
   void note_written(const Commit& commit);

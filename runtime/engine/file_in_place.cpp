@@ -16,16 +16,6 @@
 namespace snapshot::engine {
 namespace {
 
-Extent span_of(Changes changes) {
-  std::uint64_t start = UINT64_MAX;
-  std::uint64_t end = 0;
-  for (const Change& change : changes) {
-    start = std::min(start, change.target.start);
-    end = std::max(end, change.target.end());
-  }
-  return Extent::between(start, end);
-}
-
 // Changes that lie end to end go in one call, and the device begins on them during the next.
 Status write_changes(const os::File& file, Changes changes) {
   constexpr std::uint64_t longest_run = 512 * kib;
@@ -48,25 +38,29 @@ Status write_changes(const os::File& file, Changes changes) {
 // Gives up, with ECANCELED, if the pages that have data come to more than `most` bytes.
 Status FileEngine::Cover::find(const os::File& file, std::uint64_t length, Changes covered,
                                std::uint64_t most) {
-  const Extent span = whole_pages(span_of(covered)).within(whole_pages({0, length}));
+  TRY(new_bytes.append(covered));
+  std::ranges::sort(new_bytes, {}, [](const Change& change) { return change.target.start; });
+  const Extent old_pages = whole_pages({0, length});
+  const Extent span = Extent::between(new_bytes[0].target.start, new_bytes.back().target.end());
   ExtentSet data;
   ExtentSet kept;
-  TRY(file.for_each_data(span, [&](Extent run) {
+  TRY(file.for_each_data(whole_pages(span).within(old_pages), [&](Extent run) {
     return data.runs().size() > covered.size() ? Status::quiet(ECANCELED)
                                                : data.add(whole_pages(run));
   }));
   std::uint64_t size = 0;
-  for (const Change& change : covered) {
+  for (const Change& change : new_bytes) {
+    if (!old_pages.overlaps(change.target)) break;
+    TRY(holes.add(whole_pages(change.target)));
     if (!data.overlaps(change.target) || kept.overlaps(change.target)) continue;
     size += page_size();
     TRY(size > most ? Status::quiet(ECANCELED) : kept.add(whole_pages(change.target)));
   }
+  take_samples(kept);
 
-  TRY(data.for_each_gap(span, [&](Extent gap) { return holes.add(gap); }));
   TRY(old_bytes.resize(size));
   std::byte* next = old_bytes.data();
   for (const Extent pages : kept.runs()) {
-    TRY(holes.add(pages));
     for (const Extent block : Pieces(pages.within({0, length}), block_size)) {
       TRY(file.read(block.start, {next, block.length}));
       TRY(changes.push({block, next}));
@@ -74,6 +68,18 @@ Status FileEngine::Cover::find(const os::File& file, std::uint64_t length, Chang
     }
   }
   return Status::ok();
+}
+
+// The file gets these words from the copies, since a thread may store to them meanwhile.
+void FileEngine::Cover::take_samples(const ExtentSet& kept) {
+  for_each_sample(new_bytes, log::most_samples, [&](std::size_t index, Extent target) {
+    if (kept.overlaps(target)) return;
+    Change& rest = new_bytes[index];
+    std::byte* copy = sampled_bytes[sample_count].data();
+    arch::copy_unseen(copy, rest.bytes, target.length);
+    samples[sample_count++] = {target, copy};
+    rest = {Extent::between(target.end(), rest.target.end()), rest.bytes + target.length};
+  });
 }
 
 // It fails if the commit must go through the log, for whatever reason.
@@ -92,12 +98,16 @@ Status FileEngine::prepare_in_place(const Commit& commit, std::uint64_t size) {
   TRY(cover->find(file_, committed_length_, commit.changes,
                   std::min(size, limits.largest_buffered * 2) / 4));
   TRY(data_.reserve(commit));  // E4.
-  TRY(make_room(size_in_log(cover->changes, cover->holes.runs()) + room_for_ends));
+  const std::uint64_t size_of_cover =
+      size_in_log(cover->changes, cover->holes.runs()) + log::size_of_records(1) + room_for_ends;
+  TRY(make_room(size_of_cover));
 
   log::Readers readers;
   TRY(cover->applying.try_take());
   TRY(find_readers(readers));
   if (!cover->applying.is_taken() || readers.any()) return unsuited;  // R7.
+  if (at_.end.offset(header_) != log::first_redo_record) TRY(turn_over(readers));  // R7.
+  if (!has_room(size_of_cover)) return unsuited;
   cover_ = std::move(cover);
   return Status::ok();
 }
@@ -108,11 +118,15 @@ Status FileEngine::write_in_place(const Commit& commit) {
                     .holes = cover->holes.runs(),
                     .length = committed_length_,
                     .method = Method::in_place,
-                    .number = commit.number}));
+                    .number = commit.number},
+                   cover->taken_samples()));
   TRY(flush_part());  // R7.
   at_.synced = at_.end;
   TRY(vital(seal()));  // If this writer fails, a reader must not choose the commit before.
-  TRY(vital(data_.times().own_write([&] { return write_changes(file_, commit.changes); })));
+  TRY(vital(data_.times().own_write([&] {
+    TRY(write_changes(file_, cover->taken_samples()));
+    return write_changes(file_, cover->new_bytes);
+  })));
   tally_.bytes += size_of_entries(commit.changes);
   at_.end.length = commit.length;
   at_.applied = at_.synced = at_.end;

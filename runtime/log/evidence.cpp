@@ -43,6 +43,7 @@ struct Word {
   std::uint64_t explained;  // The bytes of `actual` that some value agrees with.
   bool has_held_actual;
   bool may_be_mixed;
+  bool is_covered;  // It was in a hole, and a commit in place was about to write it.
 
   void take(std::uint64_t value) {
     latest = value;
@@ -68,19 +69,22 @@ class Words {
         file_(file),
         is_pmem_(survey.header.engine == EngineKind::pmem || survey.header.has(Header::on_pmem)) {}
 
-  Status add(Sample sample, std::uint64_t ordinal) {
+  Status add(Sample sample, std::uint64_t ordinal, bool is_covered = false) {
     const Extent target = Target::decode(sample.target);
     const std::uint64_t key = target.start / word_size;
     // What a commit or a recovery has cut off says nothing.
-    if (target.end() > std::min(plan_.length, plan_.old_length)) return Status::ok();
+    const std::uint64_t length = std::min(plan_.old_length, is_covered ? UINT64_MAX : plan_.length);
+    if (target.end() > length) return Status::ok();
     if (words_.size() == most_words || words_.find(key) != nullptr) return Status::ok();
     Word* word = words_.find_or_add(key);
     if (word == nullptr) return out_of_memory;
     word->record = ordinal;
     word->sampled = bits_of(target);
-    word->first = sample.word;
-    word->may_be_mixed = is_pmem_;
+    word->first = is_covered ? 0 : sample.word;
+    word->may_be_mixed = is_pmem_ || is_covered;
+    word->is_covered = is_covered;
     TRY(file_.read(key * word_size, mutable_bytes_of(word->actual)));
+    word->take(word->first);
     word->take(sample.word);
     return Status::ok();
   }
@@ -104,7 +108,7 @@ class Words {
   // A word in one of the log's holes says nothing, since it may or may not have become zero.
   void conclude(const ExtentSet& holes, Evidence& evidence) const {
     for (const auto& [key, word, next] : words_) {
-      if (holes.overlaps({key * word_size, word_size})) continue;
+      if (!word.is_covered && holes.overlaps({key * word_size, word_size})) continue;
       const bool holds_sample = ((word.actual ^ word.first) & word.sampled) == 0;
       const bool was_changed = ((word.latest ^ word.first) & word.sampled) != 0;
       if (!holds_sample && !word.is_explained()) {
@@ -193,7 +197,7 @@ Status weigh_evidence(const Survey& survey, const Plan& plan, const os::File& lo
   TRY(plan.for_each_record(reader, [&](const Record& record) {
     ++ordinal;
     for (std::size_t index = 0; index < record.header.samples; ++index) {
-      TRY(samples.add(record.sample(index), ordinal));
+      TRY(samples.add(record.sample(index), ordinal, record.header.has(RecordHeader::cover)));
     }
     return record.for_each_hole([&](Extent hole) { return holes.add(hole); });
   }));

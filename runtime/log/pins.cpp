@@ -96,6 +96,12 @@ bool has_early_pin(int fd) {
   return find_any(fd, pin_bytes, found).is_ok() && !found.empty();
 }
 
+bool has_room_for_early_pins(const os::File& file) {
+  Extent found;
+  return os::find_conflict(file.fd(), pin_bytes, os::LockKind::read, found).is_ok() &&
+         found.empty();
+}
+
 Status for_each_pin(const os::File& file, FunctionRef<Status(Pin)> visit) {
   std::optional<Pin> pin;
   for (Extent rest = pin_bytes;; rest = rest.from(pin->byte().end())) {

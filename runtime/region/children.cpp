@@ -139,6 +139,7 @@ Status Region::begin_next_run(const Spared* spared) {
     TRY(storage_.file().stamp(stamp));
     if (stamp != board_.stamp) return opened_since;
     TRY(begin_run(false));
+    TRY(engine_->wake());
     TRY(storage_.allow_writers());
     return storage_.log().birth(board_.log);
   };

@@ -145,6 +145,7 @@ Status Region::return_to_committed_length() {
 // A write by a system call moves the file's time at once.
 Status Region::begin_change(Extent to_reserve) {
   TRY(become_writer());
+  TRY(engine_->wake());  // Or the new time would cost the file its timeline.
   bury_holders();
   if (is_shared()) TRY(engine_->health());  // It may not have caught up.
   os::FileTimes& times = engine_->data().times();

@@ -74,6 +74,7 @@ class Region {
   }
   void insist_on_pages() { set_tracking(user::Tracking::pages); }
   void discard_at_end() { discards_ = true; }
+  [[nodiscard]] bool discards_at_end() const { return discards_; }
 
   // Fails if the file's length was changed by a route that Snapshot does not see.
   Status check_length() const { return engine_ ? engine_->data().check_length() : Status::ok(); }

@@ -80,7 +80,8 @@ Status RegistryLock::end_locked(Seat& seat, const void* caller, std::optional<Pa
   const Status status = region.report(region.end(Ending::last_close, caller, already));
   if (share::is_wait(status)) return status;
   if (!status.is_ok()) {
-    user::note_failed_close();
+    // An outsider's write costs a close nothing if that was to discard anyway.
+    if (status.code() != ESTALE || !region.discards_at_end()) user::note_failed_close();
   } else if (is_member && region.commit_number() != last_synced) {
     user::note_unsynced_close(region.storage().path());
   }

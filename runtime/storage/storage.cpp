@@ -367,6 +367,15 @@ Status Storage::vacate(int fd) {
   return Status::ok();
 }
 
+Status Storage::check_not_replaced() const {
+  struct stat info{};
+  TRY(file_.stat(info));
+  if (info.st_nlink != 0 || !place_.stat(info).is_ok()) return Status::ok();
+  return Status::refused(ESTALE, Subject::none,
+                         "another file has replaced it, and commits would not reach that one; "
+                         "close the file and open it again");
+}
+
 bool Storage::can_be_recovered() const {
   bool is_named = false;
   return !has_failed_flush_ && log_exists() &&

@@ -97,6 +97,8 @@ class Storage {
   [[nodiscard]] bool has_named_log() const { return has_name(log()); }
   // Whether the log would be found from the file's name, and no flush here has failed.
   [[nodiscard]] bool can_be_recovered() const;
+  // Fails if the file has no name left, and another has the one that it had.
+  Status check_not_replaced() const;
 
   [[nodiscard]] const os::File& file() const { return file_; }
   [[nodiscard]] const os::File& log() const { return log_.file(); }

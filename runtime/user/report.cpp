@@ -87,6 +87,7 @@ Status report(const char* file, const char* log, Status status, const char* cure
 }
 
 void set_last_error(const char* text) {
+  if (text[0] == '\0' && last_error()[0] == '\0') return;  // Bindings clear it before each call.
   if (Buffers* buffers = own_buffers()) {
     std::snprintf(buffers->last_error.data(), sizeof(Text), "%s", text);
   }

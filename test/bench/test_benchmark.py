@@ -36,8 +36,10 @@ def stored(manual):
 
 
 def test_every_workload_runs_and_fills_the_manual(manual, disk_folder):
-    # Kyoto Cabinet takes minutes to build.
-    output = bench("--without", "kyoto", "--disk", disk_folder, "--publish", "--manual", manual)
+    # These need downloads, and take minutes to build.
+    left_out = ["kyoto", "rust", "python"]
+    without = [f"--without={group}" for group in left_out]
+    output = bench(*without, "--disk", disk_folder, "--publish", "--manual", manual)
     results = stored(manual)
     assert all(group["runs"] or group["skips"] for group in results.values())
     if os.environ.get("CI") == "true":
@@ -49,9 +51,9 @@ def test_every_workload_runs_and_fills_the_manual(manual, disk_folder):
     assert list(disk_folder.iterdir()) == []
 
     text = text_of(manual)
-    assert sorted(re.findall(r"<!-- figures (\S+)", text)) == sorted([*results, "kyoto"])
+    assert sorted(re.findall(r"<!-- figures (\S+)", text)) == sorted([*results, *left_out])
     topics = re.findall(r"^(\S+)\n\| Target", output.stdout, re.MULTILINE)
-    assert sorted(re.findall(r"<!-- targets (\S+)", text)) == sorted([*topics, "kyoto"])
+    assert sorted(re.findall(r"<!-- targets (\S+)", text)) == sorted([*topics, "kyoto", "languages"])
     plots = re.findall(r"!\[.*\]\((.*)\)", text)
     assert len(plots) == 4
     assert all((manual / plot).stat().st_size > 0 for plot in plots)

@@ -6,7 +6,6 @@ file to FILE.copy with the language's own library, and waits for the end of its 
 """
 
 import array
-import shutil
 
 import pytest
 from client import PROGRAMS, Dialogue, protected
@@ -14,6 +13,7 @@ from client import PROGRAMS, Dialogue, protected
 from support.files import recovered
 from support.kills import TornFile, survive_kills
 from support.process import run
+from support.rust import cargo
 
 SIZE = 1 << 18
 
@@ -25,14 +25,7 @@ def build_java(folder):
 
 
 def build_rust(folder):
-    """Uses Debian's compiler and crates, whichever others there are."""
-    shutil.copytree(PROGRAMS / "stripes", folder, dirs_exist_ok=True)
-    (folder / "config.toml").write_text(
-        'source.crates-io.replace-with = "debian"\n'
-        'source.debian.directory = "/usr/share/cargo/registry"\n'
-    )
-    settings = {"CARGO_HOME": folder, "PATH": "/usr/bin"}
-    run("/usr/bin/cargo", "build", "--offline", cwd=folder, env=settings)
+    cargo("build", PROGRAMS / "stripes", folder, plain=True)
     return [folder / "target/debug/stripes"]
 
 

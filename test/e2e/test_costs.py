@@ -9,7 +9,7 @@ from support.files import recovered
 from support.process import log_of
 from support.puppet import MS_ASYNC, MS_SYNC, PAGE
 from support.readers import View
-from support.states import CHANGES, commit_number, kill_at_step
+from support.states import CHANGES, commit_number, kill_at_step, state_of
 
 MIB = 1 << 20
 LARGE = 5 * MIB
@@ -69,6 +69,36 @@ def test_a_kill_at_any_step_of_that_leaves_all_or_nothing(disk_folder, start, le
         found.add((is_mixed, {old: "old", FILLED: "new"}.get(recovered(file), "torn")))
         file.unlink()
     assert found == {(False, "old"), (True, "old"), (False, "new")}
+
+
+def kill_under_cover(mapping, file):
+    before = file.read_bytes()
+    for _ in mapping.puppet.steps("msync", mapping.address, mapping.length, MS_SYNC):
+        if b"x" in file.read_bytes():
+            break
+    mapping.puppet.kill()
+    assert (file.read_bytes() != before, state_of(file)) == (True, "needs_recovery")
+
+
+@pytest.mark.parametrize("length", [LARGE, 100], ids=["hole", "past the end"])
+def test_a_backup_that_is_put_back_after_that_is_left_alone(disk_folder, puppet, length):
+    file = disk_folder / "data"
+    kill_under_cover(filling(puppet, file, length), file)
+    backup = b"old".ljust(PAGE, b"\0").ljust(LARGE, b"b")
+    file.write_bytes(backup)
+    assert (state_of(file), file.read_bytes()) == ("foreign_log", backup)
+
+
+def test_recovery_makes_holes_only_of_what_that_commit_wrote(disk_folder, puppet):
+    file = disk_folder / "data"
+    mapping = puppet.map(sparse_file(file, 3 * LARGE))
+    mapping.commit(b"old")
+    puppet.memset(mapping.address + PAGE, ord("x"), LARGE)
+    mapping.store(b"x", 3 * LARGE - 1)
+    kill_under_cover(mapping, file)
+    with file.open("r+b") as outside:
+        os.pwrite(outside.fileno(), b"kept", 2 * LARGE + 100)
+    assert recovered(file).replace(b"\0", b"") == b"oldkept"
 
 
 def test_a_dense_block_is_logged_whole(disk_folder, puppet):

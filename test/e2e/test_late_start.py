@@ -1,7 +1,9 @@
 """A file that is at rest under a name gets its log filled in only when something needs that."""
 
 import errno
+import fcntl
 import os
+import struct
 from pathlib import Path
 
 import pytest
@@ -143,3 +145,38 @@ def test_a_first_commit_on_a_full_disk_can_be_tried_again(disk, puppet):
     free(ballast)
     mapping.sync()
     assert (file.read_bytes(), name_of(file)) == (NEW, (timeline, number + 1))
+
+
+def test_a_daemon_whose_parent_has_ended_gets_a_log(file, start):
+    parent = start(SNAPSHOT_SHARE="always").map(file)
+    daemon = parent.inherited_by(parent.puppet.child())
+    parent.puppet.end("exit", 0)
+    daemon.commit(b"new")
+    assert log_of(file).stat().st_size != 0
+    daemon.store(b"bad")
+    assert after_kill(daemon.puppet, file) == NEW
+
+
+@pytest.mark.parametrize("call", ["pwrite", "fallocate"])
+def test_a_call_that_moves_the_files_time_keeps_the_timeline(file, dormant, puppet, call):
+    timeline, number = name_of(file)
+    if call == "pwrite":
+        puppet.pwrite(dormant.fd, b"new", 3, 0)
+    else:
+        puppet.fallocate(dormant.fd, 0, 0, SIZE)
+    dormant.commit(b"new")
+    dormant.close()
+    assert name_of(file) == (timeline, number + 1)
+
+
+@pytest.mark.parametrize("is_mapped_first", [False, True])
+@pytest.mark.parametrize("call", ["lockf", "fcntl"])
+def test_a_lock_on_all_of_the_file_keeps_no_reader_out(file, puppet, call, is_mapped_first):
+    fd = puppet.map(file).fd if is_mapped_first else puppet.open(file, os.O_RDWR)
+    if call == "lockf":
+        puppet.libc("lockf", fd, os.F_LOCK, 0)
+    else:
+        puppet.libc("fcntl", fd, fcntl.F_SETLK, struct.pack("hhqqi4x", fcntl.F_WRLCK, 0, 0, 0, 0))
+    if not is_mapped_first:
+        puppet.map(file)
+    assert backed_up(file) == OLD

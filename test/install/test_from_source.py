@@ -8,7 +8,7 @@ import pytest
 from counter import AS_USER, PROJECT, after_a_crash, crash_test
 from exports import LIBRARIES, exports, pinned_exports
 
-from support.build import BUILD, SOURCE
+from support.build import BUILD, SOURCE, new_repository
 from support.process import run
 
 FOR_TESTS_AND_BENCH = re.compile(
@@ -30,22 +30,6 @@ def plugins_of(build):
 
 def real_names(paths):
     return {path.resolve().name for path in paths if path.is_file()}
-
-
-@pytest.fixture
-def git_url(tmp_path):
-    """A repository with the source as it is now, committed or not."""
-    repository = tmp_path / "repository"
-    listed = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=SOURCE)
-    for name in listed.stdout.split("\0"):
-        if (SOURCE / name).is_file():
-            (repository / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(SOURCE / name, repository / name)
-    git = ["git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@localhost"]
-    run(*git, "init", "--initial-branch=main")
-    run(*git, "add", ".")
-    run(*git, "commit", "--no-gpg-sign", "--no-verify", "--message=Copy the source")
-    return repository.as_uri()
 
 
 def test_default_build_has_the_oldest_llvm_and_nothing_for_developers(tmp_path, both_plugins):
@@ -95,7 +79,8 @@ def test_subproject_builds_the_plugin_for_the_projects_clang(tmp_path, both_plug
     assert plugins_of(tmp_path) == {"22"}
 
 
-def test_build_from_a_git_url_works_in_place_and_installed(git_url, tmp_path, disk_folder):
+def test_build_from_a_git_url_works_in_place_and_installed(tmp_path, disk_folder):
+    git_url = new_repository(tmp_path / "repository")
     build = tmp_path / "the build"
     options = {"source": PROJECT, "env": {"CC": "clang-19", "CXX": "clang++-19"}}
     # The other tests have g++'s optimized build. This one is clang's, unoptimized, in a project

@@ -51,3 +51,21 @@ def compile_program(source, *flags, plain=False):
         [compiler, language, "-O2", "-pthread", "-o", program, source, *flags], check=True
     )
     return program
+
+
+def new_repository(path):
+    """Makes a repository with the source as it is now, committed or not, and returns its URL."""
+
+    def git(*arguments, cwd=path):
+        author = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
+        return subprocess.check_output(["git", *author, *arguments], cwd=cwd, text=True)
+
+    listed = git("ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=SOURCE)
+    for name in listed.split("\0"):
+        if (SOURCE / name).is_file():
+            (path / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(SOURCE / name, path / name)
+    git("init", "--initial-branch=main")
+    git("add", ".")
+    git("commit", "--no-gpg-sign", "--no-verify", "--message=Copy the source")
+    return path.as_uri()

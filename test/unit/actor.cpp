@@ -33,7 +33,7 @@ Extent extent_of(const Step& step) {
 }
 
 Extent pages_of(Extent extent) {
-  return Extent::between(round_down(extent.start, block_size), round_up(extent.end(), block_size));
+  return whole_pages(extent);
 }
 
 }  // namespace
@@ -102,7 +102,7 @@ void Actor::check_mappings() const {
   const Image& image = model_.working();
   for (const auto& [address, extent] : mappings_) {
     expect(snapshot_is_managed(address) == 1, "a mapping is not managed");
-    const Extent seen = extent.within({0, round_up(image.length, block_size)});
+    const Extent seen = extent.within({0, round_up(image.length, page_size())});
     const std::string_view found = {address, seen.length};
     const std::string_view wanted = {&image.bytes[extent.start], seen.length};
     if (found != wanted) throw Mismatch("a mapping has " + difference(found, wanted, seen.start));

@@ -19,7 +19,7 @@ namespace {
 
 using user::Tracking;
 
-constexpr std::uint64_t length = 32 * block_size;
+const std::uint64_t length = 32 * page_size();
 
 class QuickCommit : public testing::Test {
  protected:
@@ -36,7 +36,7 @@ class QuickCommit : public testing::Test {
   }
 
   char* store_in_ring() {
-    char& byte = file->bytes()[block_size];
+    char& byte = file->bytes()[page_size()];
     store(byte, static_cast<char>(byte + 1));
     return &byte;
   }
@@ -86,7 +86,7 @@ TEST_F(QuickCommit, is_taken_if_the_ring_has_everything) {
 
 TEST_F(QuickCommit, is_taken_for_a_mark_of_any_small_length_and_across_pages) {
   for (std::size_t size = 1; size <= 3 * line_size; ++size) {
-    for (char* start : {file->bytes(), file->bytes() + block_size - (size / 2)}) {
+    for (char* start : {file->bytes(), file->bytes() + page_size() - (size / 2)}) {
       std::generate_n(start, size, [next = size]() mutable { return static_cast<char>(next++); });
       ASSERT_TRUE(is_committed_from_ring(start, size)) << size;
       ASSERT_TRUE(file->is_all_committed()) << size;
@@ -100,10 +100,10 @@ TEST_F(QuickCommit, is_not_taken_while_another_thread_has_marks) {
 }
 
 TEST_F(QuickCommit, keeps_a_hole) {
-  std::memset(file->bytes(), 'h', block_size);
-  abi::mark(file->bytes(), block_size);
+  std::memset(file->bytes(), 'h', page_size());
+  abi::mark(file->bytes(), page_size());
   store_and_commit();
-  ASSERT_EQ(__snapshot_madvise(file->bytes(), block_size, MADV_REMOVE), 0);
+  ASSERT_EQ(__snapshot_madvise(file->bytes(), page_size(), MADV_REMOVE), 0);
   expect_all_in_next_commit();
 }
 
@@ -164,9 +164,9 @@ TEST_F(QuickCommit, keeps_a_change_of_length) {
 }
 
 TEST_F(QuickCommit, keeps_stores_on_either_side_of_the_mapping) {
-  for (const std::uint64_t offset : {3 * block_size, std::uint64_t{0}, 2 * block_size}) {
+  for (const std::uint64_t offset : {3 * page_size(), std::uint64_t{0}, 2 * page_size()}) {
     store(file->bytes()[offset], 'p');
-    ASSERT_EQ(__snapshot_munmap(file->bytes() + offset, block_size), 0);
+    ASSERT_EQ(__snapshot_munmap(file->bytes() + offset, page_size()), 0);
     store_and_commit();
     EXPECT_EQ(file->committed(file->bytes()[offset]), 'p');
   }
@@ -174,7 +174,7 @@ TEST_F(QuickCommit, keeps_stores_on_either_side_of_the_mapping) {
 
 TEST_F(QuickCommit, keeps_a_store_to_a_page_that_can_no_longer_be_read) {
   store(file->bytes()[0], 'p');
-  ASSERT_EQ(__snapshot_mprotect(file->bytes(), block_size, PROT_NONE), 0);
+  ASSERT_EQ(__snapshot_mprotect(file->bytes(), page_size(), PROT_NONE), 0);
   store_and_commit();
   EXPECT_EQ(file->committed(file->bytes()[0]), 'p');
 }

@@ -15,7 +15,7 @@
 namespace snapshot::test {
 
 // Enough for a commit of several records.
-inline constexpr std::uint64_t longest_file = 40 * block_size;
+inline constexpr std::uint64_t longest_file = 48 * block_size;  // Whole pages of any size.
 inline constexpr std::uint64_t first_length = (20 * block_size) + 100;
 
 // Each with how often a random script has it.

@@ -1,6 +1,5 @@
 #include "toolchain.h"
 
-#include <set>
 #include <stdexcept>
 #include <string_view>
 #include <system_error>
@@ -26,37 +25,44 @@ std::string major_of(const std::string& clang) {
   return macros.substr(begin, macros.find('\n', begin) - begin);
 }
 
-std::string list_plugins(const fs::path& directory) {
-  std::set<std::string> majors;
-  std::error_code ignored;
-  for (const fs::path& file : fs::directory_iterator(directory, ignored)) {
-    if (const std::string stem = file.stem(); stem.starts_with(plugin_stem)) {
-      majors.insert(stem.substr(plugin_stem.size()));
-    }
-  }
+std::string list_plugins(const fs::path& prefix) {
   std::string list;
-  for (const std::string& major : majors) {
+  for (const std::string& major : majors_with_plugin(prefix)) {
     list += (list.empty() ? "clang " : " and ") + major;
   }
   return list;
 }
 
 Toolchain with_plugin(const fs::path& prefix, const std::string& clang, const std::string& major) {
-  const fs::path directory = prefix / "lib/snapshot";
-  const fs::path plugin = directory / (std::string(plugin_stem) + major + ".so");
+  const fs::path plugin = plugin_for(prefix, major);
   if (fs::exists(plugin)) {
     return {clang, plugin};
   }
-  const std::string others = list_plugins(directory);
+  const std::string others = list_plugins(prefix);
   if (others.empty()) {
     throw std::runtime_error(plugin.string() + " is missing; install Snapshot again");
   }
-  throw std::runtime_error(clang + " is clang " + major + ", but " + directory.string() +
+  throw std::runtime_error(clang + " is clang " + major + ", but " + plugin.parent_path().string() +
                            " has a plugin only for " + others +
                            "; name such a clang with --snapshot-clang=PROGRAM");
 }
 
 }  // namespace
+
+fs::path plugin_for(const fs::path& prefix, const std::string& major) {
+  return prefix / "lib/snapshot" / (std::string(plugin_stem) + major + ".so");
+}
+
+std::set<std::string> majors_with_plugin(const fs::path& prefix) {
+  std::set<std::string> majors;
+  std::error_code ignored;
+  for (const fs::path& file : fs::directory_iterator(prefix / "lib/snapshot", ignored)) {
+    if (const std::string stem = file.stem(); stem.starts_with(plugin_stem)) {
+      majors.insert(stem.substr(plugin_stem.size()));
+    }
+  }
+  return majors;
+}
 
 Toolchain find_toolchain(const fs::path& prefix, const std::optional<std::string>& chosen_clang) {
   if (chosen_clang) {

@@ -65,14 +65,19 @@ int snapshot_in_transaction(const void* addr);
 int snapshot_pause_commits(const void* addr);
 int snapshot_resume_commits(const void* addr);
 
+/* Fails with ESTALE if the file has been written, resized or replaced by a route that Snapshot
+ * cannot see. Commits look for that only now and then, since it takes system calls. */
+int snapshot_check_file(const void* addr);
+
 /* Manages the file that is open as `fd`, whatever SNAPSHOT_PATHS says, until its last descriptor
  * and mapping are gone. `flags` is 0, or any of SNAPSHOT_SHARED, SNAPSHOT_PAGES and
  * SNAPSHOT_DISCARD. */
 int snapshot_manage(int fd, unsigned flags);
 
-/* These do what mmap, munmap, fstat's st_size, ftruncate, fallocate and close do under Snapshot.
- * They are for code whose own calls of those do not reach it, such as another language's
+/* These do what open, mmap, munmap, fstat's st_size, ftruncate, fallocate and close do under
+ * Snapshot. They are for code whose own calls of those do not reach it, such as another language's
  * bindings. */
+int snapshot_open(const char* path, int flags, unsigned mode);
 void* snapshot_map(void* at, size_t length, int protection, int flags, int fd, int64_t offset);
 int snapshot_unmap(void* addr, size_t length);
 int snapshot_get_length(int fd, uint64_t* length);
@@ -105,14 +110,18 @@ uint64_t snapshot_view_number(const snapshot_view* view);
 /* Moves the view on to the latest commit, at the cost of what has changed. The data may move. */
 int snapshot_view_refresh(snapshot_view* view);
 
-/* Frees the view, even if it fails. This and snapshot_view_refresh fail with ESTALE if the writer
- * has broken the view's pin. What was read from it may then be of no one commit. */
+/* Confirms that the view has stood still so far. */
+int snapshot_view_check(snapshot_view* view);
+
+/* Frees the view, even if it fails. This and the two above fail with ESTALE if the writer has
+ * broken the view's pin. What was read from it may then be of no one commit. */
 int snapshot_view_close(snapshot_view* view);
 
 /* Returns this thread's last error in words, or "" if it had none. */
 const char* snapshot_last_error(void);
 
-/* Sets that text, for a library that reports its errors in the same way. */
+/* Sets that text, for a library that reports its errors in the same way. An error that libc would
+ * give too, such as ENOENT, has no words, so set "" before a call to know that they are its own. */
 void snapshot_set_last_error(const char* text);
 
 #pragma GCC visibility pop

@@ -13,6 +13,8 @@ enum { file_size = 1 << 20 };
   ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), abort()))
 
 #ifdef BACKGROUND
+#include <snapshot/snapshot.h>
+
 /* Changes every byte with no mark, so that a mark which is too wide shows in the file. */
 __attribute__((annotate("snapshot_ignore"))) static void paint(volatile char* start) {
   for (int i = 0; i < file_size; ++i) {
@@ -32,7 +34,13 @@ static inline char* map_file(const char* path) {
   return (char*)start;
 }
 
-static inline void commit(void* start) { REQUIRE(msync(start, file_size, MS_SYNC) == 0); }
+static inline void commit(void* start) {
+#ifdef BACKGROUND /* Any other commit fills the gaps in a block that has many marks. */
+  REQUIRE(snapshot_commit(start, SNAPSHOT_THREAD) == 0);
+#else
+  REQUIRE(msync(start, file_size, MS_SYNC) == 0);
+#endif
+}
 
 /* An orderly end would look for what the marks had missed. */
 static inline void commit_and_crash(void* start) {
