@@ -174,8 +174,8 @@ static bool markIntrinsic(IntrinsicInst &Call, Marker &Marks) {
     markExclusiveStore(Call, Marks);
   else if (Name.starts_with("neon.st"))
     markNeon(Call, Name.ends_with("lane"), Marks);
-  else if (is_contained({"sve.st1", "sve.st2", "sve.st3", "sve.st4", "sve.stnt1"},
-                        Name))
+  else if (is_contained(
+               {"sve.st1", "sve.st2", "sve.st3", "sve.st4", "sve.stnt1"}, Name))
     markPredicated(Call, Marks);
   else if (Name.starts_with("sve.st") && Name.contains(".scatter"))
     markScatter(Call, Name, Marks);

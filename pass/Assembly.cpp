@@ -45,7 +45,8 @@ void markAssembly(CallBase &Call, Marker &Marks) {
     const Value *Argument = Call.getArgOperand(Index);
     if (Operand.Type == InlineAsm::isOutput) {
       Outputs.push_back(Argument);
-      if (!markOutput(Call, Index, Marks.processor().IsAtomicAssembly(Text), Marks))
+      if (!markOutput(Call, Index, Marks.processor().IsAtomicAssembly(Text),
+                      Marks))
         Unknowns.push_back(Index);
     } else if (!Operand.isIndirect ||
                (ClobbersMemory && !is_contained(Outputs, Argument))) {

@@ -46,15 +46,15 @@ static bool markVectorStore(IntrinsicInst &Call, Value *Pointer,
     markCompressed(Call, Pointer, Call.getArgOperand(2), LaneSize, Marks);
   else if (Marks.needsMark(Call, Pointer))
     markScattered(
-        Call, [&](IRBuilderBase &) { return Pointer; }, Mask,
-        LaneSize, Marks);
+        Call, [&](IRBuilderBase &) { return Pointer; }, Mask, LaneSize, Marks);
   return true;
 }
 
 void markVaList(Instruction &I, Marker &Marks) {
   Value *List = I.getOperand(0);
   if (Marks.needsMark(I, List))
-    Marks.markAfter(I, List, Marks.bytes(Marks.processor().VaListSize(*I.getFunction())));
+    Marks.markAfter(
+        I, List, Marks.bytes(Marks.processor().VaListSize(*I.getFunction())));
 }
 
 bool markIntrinsic(IntrinsicInst &Call, Marker &Marks) {

@@ -155,8 +155,7 @@ std::vector<Family> synchronization() {
       {"__atomic_is_lock_free"},
 
       // The runtime has the calls that lock, unlock, wait and signal.
-      {"pthread_mutex_init pthread_mutex_destroy",
-       {{Mutex, 0}}},
+      {"pthread_mutex_init pthread_mutex_destroy", {{Mutex, 0}}},
       {"pthread_mutex_consistent"},
       {"pthread_cond_*", {object<pthread_cond_t>(0)}},
       {"pthread_rwlock_*", {object<pthread_rwlock_t>(0)}},
@@ -234,7 +233,8 @@ constexpr StringLiteral LibcxxString =
 std::vector<Family> libcxx() {
   return {
       {"_ZNK@4copyE*", {counted(Returned, 1, 2)}},
-      {"_ZNK@4findE* _ZNK@5rfindE* _ZNK@12find_last_ofE* _ZNK@13find_first_ofE* "
+      {"_ZNK@4findE* _ZNK@5rfindE* _ZNK@12find_last_ofE* "
+       "_ZNK@13find_first_ofE* "
        "_ZNK@16find_last_not_ofE* _ZNK@17find_first_not_ofE* _ZNK@7compareE* "
        "_ZNK@2atEm _ZN@2atEm _ZN@D1Ev _ZN@D2Ev _ZNSt3__113__hash_memoryEPKvm "
        "_ZNSt3__122__libcpp_verbose_abortEPKcz"},
@@ -243,7 +243,8 @@ std::vector<Family> libcxx() {
       {"_ZN@C1ERKS5_* _ZN@C2ERKS5_* _ZN@aSERKS5_ _ZN@aSEc _ZN@6__initE* "
        "_ZN@6assignE* _ZN@6insertE* _ZN@5eraseE* _ZN@7replaceE* _ZN@6resizeE* "
        "_ZN@7reserveE* _ZN@21__grow_by_and_replaceE* _ZNSt3__19to_stringE* "
-       "_ZNSt3__1plIcNS_11char_traitsIcEENS_9allocatorIcEEEENS_12basic_stringIT_"
+       "_ZNSt3__1plIcNS_11char_traitsIcEENS_9allocatorIcEEEENS_12basic_"
+       "stringIT_"
        "T0_T1_EEPKS6_RKS9_",
        {{String, 0}}},
       {"_ZNSt3__14stoiE* _ZNSt3__14stolE* _ZNSt3__15stollE* _ZNSt3__15stoulE* "

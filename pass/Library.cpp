@@ -147,7 +147,10 @@ static void markStdString(CallBase &Call, const Effect &E, Marker &Marks) {
     if (Marks.mayBeManaged(Object))
       Pointers.push_back(Object);
     Marks.enterIfReaches(B, Pointers);
-    Marks.callRuntime(B, IsLibcxx ? "__snapshot_store_libcxx_string" : "__snapshot_store_std_string", B.getVoidTy(),
+    Marks.callRuntime(B,
+                      IsLibcxx ? "__snapshot_store_libcxx_string"
+                               : "__snapshot_store_std_string",
+                      B.getVoidTy(),
                       {Object, IsSized ? Pointers[0] : OldData, Kept});
   };
   emitAfter(Call, Mark);

@@ -115,7 +115,8 @@ InvokeInst &toInvoke(CallInst &Call) {
 }
 
 Marker::Marker(Function &F, bool KeepsIntrinsics)
-    : M(*F.getParent()), Target(processorOf(M)), KeepsIntrinsics(KeepsIntrinsics),
+    : M(*F.getParent()), Target(processorOf(M)),
+      KeepsIntrinsics(KeepsIntrinsics),
       WantsRemarks(
           F.getContext().getLLVMRemarkStreamer() ||
           F.getContext().getDiagHandlerPtr()->isAnyRemarkEnabled(RemarkPass)) {}

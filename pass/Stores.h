@@ -33,7 +33,8 @@ struct StoreGroup {
 
 struct Writes {
   llvm::SmallVector<StoreGroup, 8> Groups;
-  /// Atomics, calls and stores of scalable vectors, which are handled one by one.
+  /// Atomics, calls and stores of scalable vectors, which are handled one by
+  /// one.
   llvm::SmallVector<llvm::Instruction *, 16> Others;
 };
 

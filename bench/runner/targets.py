@@ -5,7 +5,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from .plan import CHURNS, ENFORCED, FOLDERS, FORKED_FILES, NARROW_LMDB, NO_ARCHIVER, READERS, counted
+from .plan import (
+    CHURNS,
+    ENFORCED,
+    FOLDERS,
+    FORKED_FILES,
+    NARROW_LMDB,
+    NO_ARCHIVER,
+    READERS,
+    counted,
+)
 from .results import GroupResult, Side
 from .tables import duration, mebibytes, percent
 

@@ -6,8 +6,8 @@ namespace snapshot::api {
 // Says, once, if this glibc's stdio could not be routed.
 void warn_unless_streams_are_routed();
 
-// For a program whose open and write do not reach the runtime. If its streams did, one that uses both,
-// as numpy.save does, would leave some bytes in the file and the rest in the working copy.
+// For a program whose open and write do not reach the runtime. If its streams did, one that uses
+// both, as numpy.save does, would leave some bytes in the file and the rest in the working copy.
 void leave_streams_alone();
 
 // exit flushes the streams only after the last commit, so call this before that, with no lock held.

@@ -5,7 +5,8 @@
 // readers need to know no more than that. The new bytes then go straight to the file, and the
 // checkpoint that disowns the cover is the moment of the commit.
 //
-//   prepared --write the cover, flush--> covered --write the file, flush--> written --header--> gone
+//   prepared --write the cover, flush--> covered --write the file, flush--> written --header-->
+//   gone
 
 #include <algorithm>
 
@@ -105,7 +106,7 @@ Status FileEngine::prepare_in_place(const Commit& commit, std::uint64_t size) {
   log::Readers readers;
   TRY(cover->applying.try_take());
   TRY(find_readers(readers));
-  if (!cover->applying.is_taken() || readers.any()) return unsuited;  // R7.
+  if (!cover->applying.is_taken() || readers.any()) return unsuited;               // R7.
   if (at_.end.offset(header_) != log::first_redo_record) TRY(turn_over(readers));  // R7.
   if (!has_room(size_of_cover)) return unsuited;
   cover_ = std::move(cover);

@@ -181,8 +181,8 @@ struct PeerFacts {
 };
 
 // What some bytes of one word hold on the other side of the commit: before it in a redo record,
-// after it in an undo record. In a cover it is what a word of a hole is about to get. Recovery tells
-// by these whether the file is the log's own.
+// after it in an undo record. In a cover it is what a word of a hole is about to get. Recovery
+// tells by these whether the file is the log's own.
 struct Sample {
   std::uint64_t target = 0;
   std::uint64_t word = 0;  // Each byte is where it is in the aligned word.

@@ -21,7 +21,9 @@ constexpr std::uint64_t stripe = std::uint64_t{1} << 23;
 constexpr Extent any_writer = {0, 2048 * stripe};
 constexpr Extent gate = {std::uint64_t{1} << 40, 1};
 
-Extent claim_for(const os::Birth& file) { return {(2 * gate.start) + (file.inode % gate.start), 1}; }
+Extent claim_for(const os::Birth& file) {
+  return {(2 * gate.start) + (file.inode % gate.start), 1};
+}
 
 bool is_denied(Status status) {
   return status.code() == EACCES || status.code() == EPERM || status.code() == EROFS;

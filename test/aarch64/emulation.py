@@ -17,9 +17,9 @@ def with_sve(bits):
 
 def build_snapshot():
     options = ["-DSNAPSHOT_TESTS=ON", "-DSNAPSHOT_WERROR=ON", "-DCMAKE_BUILD_TYPE=Test"]
-    targets = ["snapshot-wrappers", "snapshot-wrappers-stub", "snapshot-command", "unit-tests"]
+    targets = ["snapshot-wrappers-stub", "snapshot-pool", "snapshot-command", "unit-tests"]
     script = SOURCE / "scripts/build-aarch64"
-    run(script, *options, *targets, env={"BUILD_DIR": BUILD}, timeout=2400)
+    run(script, *options, "snapshot-wrappers", *targets, env={"BUILD_DIR": BUILD}, timeout=2400)
 
 
 def cross_compile(source, *flags, plain=False):

@@ -4,6 +4,7 @@ qemu-user has no ptrace, rseq or userfaultfd, and does not reorder memory. on-ke
 """
 
 import shutil
+import signal
 import tarfile
 from pathlib import Path
 
@@ -19,11 +20,12 @@ from emulation import (
     with_sve,
 )
 
-from support.build import BUILD, SNAPSHOT, SOURCE, compile_program
+from support.build import BUILD, SOURCE, compile_program
 from support.kills import TornFile, survive_kills
 from support.process import log_of, messages, recover, run
 
 LEDGER = SOURCE / "test/e2e/ledger.c"
+STACK = SOURCE / "test/pool/stack.c"
 STORES = Path(__file__).with_name("stores.c")
 SAMPLES = SOURCE / "test/samples"
 SVE = "-march=armv8-a+sve"
@@ -49,6 +51,25 @@ def kill_ledger(writer, checkers, path, kills, env=None):
 
     run(compile_program(LEDGER, plain=True), "check", path)  # Creates the file.
     survive_kills([*writer, "write", path], find_commit, kills=kills, within=0.01, env=env)
+
+
+def test_the_unit_tests_pass():
+    """Each case that starts a process or manages a file takes a second here, so there are few."""
+    left_out = "Pause.*:FailingCalls.*:FailedRename.*:*files_begin_and_end*"
+    tests = emulated(CROSS / "test/unit/unit-tests")
+    options = {"env": {"RC_PARAMS": "seed=3 max_success=2"}, "quiet": False, "timeout": 1200}
+    assert "[  PASSED  ]" in run(*tests, f"--gtest_filter=-{left_out}", **options).stdout
+
+
+@pytest.mark.parametrize("page_size", [4096, 65536])
+def test_a_pool_moves_between_the_processors(disk_folder, page_size):
+    """Each run is killed in a transaction, so the other processor also recovers the pool."""
+    programs = [compile_program(STACK)], emulated(cross_compile(STACK), page_size=page_size)
+    pool = disk_folder / "pool"
+    for number in range(4):
+        run(*programs[number % 2], pool, number, status=-signal.SIGKILL)
+    for program in programs:
+        assert run(*program, pool, env={"MOVE": 1}).stdout == "4: 3 2 1 0"
 
 
 @pytest.mark.parametrize("page_size", PAGE_SIZES)
@@ -95,7 +116,9 @@ def test_marks_cover_exactly_what_each_kind_of_store_writes(disk_folder, major, 
     found = committed_by(cross_compile(STORES, SVE, clang, "-DBACKGROUND=0xee"), "marked")
     expected = committed_by(cross_compile(STORES, SVE, plain=True), "plain")
     assert any(expected)
-    wrong = [at for at, (one, other) in enumerate(zip(found, expected, strict=True)) if one != other]
+    wrong = [
+        at for at, (one, other) in enumerate(zip(found, expected, strict=True)) if one != other
+    ]
     assert wrong[:20] == []
 
 

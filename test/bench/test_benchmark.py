@@ -53,7 +53,9 @@ def test_every_workload_runs_and_fills_the_manual(manual, disk_folder):
     text = text_of(manual)
     assert sorted(re.findall(r"<!-- figures (\S+)", text)) == sorted([*results, *left_out])
     topics = re.findall(r"^(\S+)\n\| Target", output.stdout, re.MULTILINE)
-    assert sorted(re.findall(r"<!-- targets (\S+)", text)) == sorted([*topics, "kyoto", "languages"])
+    assert sorted(re.findall(r"<!-- targets (\S+)", text)) == sorted(
+        [*topics, "kyoto", "languages"]
+    )
     plots = re.findall(r"!\[.*\]\((.*)\)", text)
     assert len(plots) == 4
     assert all((manual / plot).stat().st_size > 0 for plot in plots)

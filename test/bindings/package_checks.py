@@ -13,6 +13,7 @@ import threading
 
 import numpy as np
 import pytest
+
 import snapshot
 
 SIZE = 1 << 16
@@ -199,7 +200,12 @@ def test_errors_are_oserrors_with_snapshots_words(file, path):
 
 @pytest.mark.parametrize(
     ("arguments", "words"),
-    [(("u8", SIZE), "needs"), (("u1", 1, -1), "offset"), ((object,), "pointers"), (("S7",), "shape")],
+    [
+        (("u8", SIZE), "needs"),
+        (("u1", 1, -1), "offset"),
+        ((object,), "pointers"),
+        (("S7",), "shape"),
+    ],
 )
 def test_an_array_that_does_not_fit_is_refused(file, arguments, words):
     with pytest.raises(ValueError, match=words):

@@ -2,6 +2,7 @@
 
 import array
 import random
+import re
 import shutil
 import signal
 
@@ -78,6 +79,20 @@ def test_the_crate_passes_its_tests_and_doc_tests(tree, tmp_path):
     output = cargo("test", crate, tmp_path / "build", tree=tree, quiet=False).stdout
     assert "src/transaction.rs" in output
     assert "the_transaction_of_a_killed_process_is_rolled_back ... ok" in output
+
+
+def test_the_readmes_example_runs(tree, tmp_path):
+    [example] = re.findall(r"```rust\n(.*?)```", (SOURCE / "README.md").read_text(), re.S)
+    (tmp_path / "crate/src").mkdir(parents=True)
+    (tmp_path / "crate/src/main.rs").write_text(
+        f"fn main() -> std::io::Result<()> {{ {example} Ok(()) }}"
+    )
+    (tmp_path / "crate/Cargo.toml").write_text(
+        'package = { name = "example", edition = "2021" }\n'
+        f'dependencies.snapshot-mmap.path = "{tree}/share/snapshot/rust"\n'
+    )
+    cargo("run", tmp_path / "crate", tmp_path / "build", tree=tree)
+    assert (tmp_path / "build/counter.dat").read_bytes().replace(b"\0", b"") == b"\1\2"
 
 
 def test_the_crate_works_under_plain_cargo(tree, tmp_path):

@@ -1,12 +1,11 @@
 """A full disk or a failed flush is an error that names the file, and what was committed stays."""
 
 import errno
-import os
 import subprocess
 
 import pytest
 
-from support.disk import fill_up, free, MIB, new_disk
+from support.disk import MIB, fill_up, free, new_disk
 from support.files import SIZE, after_kill, holding, new_file, recovered
 from support.needs import need_root
 from support.puppet import SYS_FDATASYNC, SYS_FSYNC, fails_with

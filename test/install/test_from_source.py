@@ -4,7 +4,6 @@ import json
 import re
 import shutil
 
-import pytest
 from counter import AS_USER, PROJECT, after_a_crash, crash_test
 from exports import LIBRARIES, exports, pinned_exports
 

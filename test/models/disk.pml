@@ -21,6 +21,7 @@ inline choose_scenario() {
   :: scenario(commits, 1, 3, 2, RELAXED | LARGE | CHECKPOINT)
   :: scenario(lengths, 1, 4, 2, RESIZE | CHECKPOINT)
   :: scenario(holes, 1, 2, 2, RELAXED | HOLES | RESIZE)
+  :: scenario(in_place, 1, 3, 2, IN_PLACE | RELAXED | RESIZE)
   :: scenario(threads, 2, 3, 2, RESIZE)
   :: scenario(full_disk, 1, 2, 2, RELAXED | FULL_DISK)
   :: scenario(deaths, 1, 2, 2, RELAXED | RESIZE | HOLES | DEATHS)
@@ -70,6 +71,13 @@ inline take_step() {
   if
   :: may(RESIZE) -> choose_another_length(); resize(); unlock(region_lock)
   :: may(CHECKPOINT) -> checkpoint(); promise_for_power_cuts(returned); unlock(region_lock)
+  :: may(IN_PLACE) && length == real_length ->
+    choose_words(words);
+    begin_commit(n, words, 0, length);
+    write_in_place(n);
+    promise_for_kills(n);
+    promise_for_power_cuts(returned);
+    unlock(region_lock)
   :: make_commit()
   fi
 }

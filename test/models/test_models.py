@@ -16,6 +16,7 @@ NEEDED_BY = {
         "header": "commits",
         "log_grown": "commits",
         "records_before_file": "commits",
+        "cover_before_file": "in_place",
         "file_before_new_salt": "commits",
         "file_before_end": "commits",
         "log_emptied": "commits",

@@ -1,8 +1,8 @@
 """A small ext4 on a loop device. Its image holds what the kernel wrote, and not the page cache."""
 
 import contextlib
-import errno
 import ctypes
+import errno
 import os
 import subprocess
 import tempfile

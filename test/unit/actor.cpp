@@ -32,10 +32,6 @@ Extent extent_of(const Step& step) {
   return Extent{step.at % longest_file, std::max(step.size, 1UL)}.within({0, longest_file});
 }
 
-Extent pages_of(Extent extent) {
-  return whole_pages(extent);
-}
-
 }  // namespace
 
 Actor::Actor(const Conditions& conditions, std::filesystem::path folder, Model& model,
@@ -79,7 +75,7 @@ void Actor::take(const Step& step, std::uint64_t seed) {
     case Action::punch:
       return allocate(extent_of(step), step.action == Action::punch);
     case Action::map:
-      return map(pages_of(extent_of(step)));
+      return map(whole_pages(extent_of(step)));
     case Action::unmap:
       return unmap(step);
     case Action::remap:
@@ -252,7 +248,7 @@ void Actor::unmap(const Step& step) {
   if (!is_mapped()) return;
   Mapping& chosen = mapping_for(step.at);
   const auto [address, whole] = chosen;
-  const Extent gone = whole.contains(step.at) ? pages_of(extent_of(step)).within(whole) : whole;
+  const Extent gone = whole.contains(step.at) ? whole_pages(extent_of(step)).within(whole) : whole;
   char* start = address + (gone.start - whole.start);
   letting_go(fd_ < 0 && mappings_.size() == 1 && gone == whole, "munmap",
              [&] { return __snapshot_munmap(start, gone.length) == 0; });
@@ -263,7 +259,7 @@ void Actor::unmap(const Step& step) {
 
 void Actor::remap(const Step& step) {
   Mapping& mapping = mapping_for(step.at);
-  const Extent extent = pages_of(extent_of({.at = mapping.extent.start, .size = step.size}));
+  const Extent extent = whole_pages(extent_of({.at = mapping.extent.start, .size = step.size}));
   void* address = nullptr;
   const int error = attempt([&] {
     address = __snapshot_mremap(mapping.address, mapping.extent.length, extent.length,

@@ -1,6 +1,7 @@
 // Holding the other threads: it must stop them all, and the program must not notice.
 
 #include "os/pause.h"
+#include "arch/tracing.h"
 
 #include <gtest/gtest.h>
 #include <linux/filter.h>
@@ -124,6 +125,7 @@ TEST(Pause, may_be_asked_for_by_two_threads_at_once) {
 }
 
 TEST(Pause, does_not_interrupt_a_wait) {
+  if (!arch::can_restart_calls) GTEST_SKIP() << "docs/aarch64.md has this limit";
   const int event = eventfd(0, 0);
   const int poller = epoll_create1(0);
   epoll_event wanted = {EPOLLIN, {}};

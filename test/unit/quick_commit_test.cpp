@@ -180,7 +180,7 @@ TEST_F(QuickCommit, keeps_a_store_to_a_page_that_can_no_longer_be_read) {
 }
 
 TEST_F(QuickCommit, leaves_out_a_store_past_the_end_of_the_file) {
-  constexpr std::uint64_t end = length - 1;
+  const std::uint64_t end = length - 1;
   ASSERT_EQ(__snapshot_ftruncate(file->fd(), end), 0);
   store_and_commit();
   store(file->bytes()[end], 'p');

@@ -47,7 +47,9 @@ class Options {
     }
   }
 
-  [[nodiscard]] bool has(std::string_view word) const { return std::ranges::count(words_, word) != 0; }
+  [[nodiscard]] bool has(std::string_view word) const {
+    return std::ranges::count(words_, word) != 0;
+  }
 
   // The last value of an option, which may follow it after `=` or as the next word.
   [[nodiscard]] std::string value(const std::string& option) const {
@@ -88,7 +90,8 @@ void add_options(Arguments& command, const fs::path& prefix, const RustToolchain
   const auto tell_linker = [&](const std::string& option) {
     command.insert(command.end(), {"-Clink-arg=-Xlinker", "-Clink-arg=" + option});
   };
-  command.insert(command.end(), {"-Clinker-plugin-lto", "-Clink-arg=--ld-path=" + rust.lld.string()});
+  command.insert(command.end(),
+                 {"-Clinker-plugin-lto", "-Clink-arg=--ld-path=" + rust.lld.string()});
   // Code that runs in the build may use the same libraries of bitcode, but needs no Snapshot.
   if (options.is_for_the_build()) {
     command.push_back("-Clinker=" + find_toolchain(prefix, std::nullopt).clang);

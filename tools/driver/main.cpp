@@ -77,7 +77,8 @@ void add_libraries(Arguments& command, const fs::path& prefix) {
   }
 }
 
-// A Snapshot for another processor lies inside this one, as a cross compiler's libraries do in /usr.
+// A Snapshot for another processor lies inside this one, as a cross compiler's libraries do in
+// /usr.
 fs::path foreign_prefix(const fs::path& prefix, std::string_view triplet) {
   fs::path foreign = prefix / triplet;
   if (!fs::exists(foreign / "lib/libsnapshot.so")) {

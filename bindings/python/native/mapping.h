@@ -235,8 +235,8 @@ class Mapping {
   }
 
   // Takes the mapping away from the file. numpy keeps no count of its arrays, only a reference to
-  // their base, so memory that was ever lent stays until this object goes: as a private mapping with
-  // the same bytes, and zeros past the file's end.
+  // their base, so memory that was ever lent stays until this object goes: as a private mapping
+  // with the same bytes, and zeros past the file's end.
   int detach(bool keeps_stores) {
     if (!was_lent_) return snapshot_unmap(std::exchange(data_, nullptr), mapped_size());
     constexpr int rights = PROT_READ | PROT_WRITE;
@@ -262,7 +262,8 @@ class Mapping {
     return snapshot_unmap(page_of_file, 1);
   }
 
-  // If the file is still open, this ends it as munmap and close do, and the runtime tells of a failure.
+  // If the file is still open, this ends it as munmap and close do, and the runtime tells of a
+  // failure.
   void let_go() {
     attempt([&] {
       if (data_ != nullptr) snapshot_unmap(data_, mapped_size());

@@ -82,8 +82,9 @@ void define(nb::module_& module) {
       .def(nb::init<nb::handle, std::optional<double>, bool>(), "file"_a, "timeout"_a.none(),
            "relaxed"_a)
       .def("__enter__", &Transaction::enter)
-      .def("__exit__",
-           [](Transaction& self, const nb::args& exception) { self.exit(!exception[0].is_none()); });
+      .def("__exit__", [](Transaction& self, const nb::args& exception) {
+        self.exit(!exception[0].is_none());
+      });
 
   const nb::class_<Pin> pin(module, "Pin", buffer_protocol<Pin>());
 
@@ -98,7 +99,8 @@ void define(nb::module_& module) {
           "name", [](const Reader& self) { return self.name().given; }, "The path, as given.")
       .def_prop_ro("number", &Reader::number, "The number of the view's commit.")
       .def("check", &Reader::check, "Raises OSError if the view has not stood still.")
-      .def("refresh", &Reader::refresh, "Moves on to the latest commit. Older arrays stay at theirs.")
+      .def("refresh", &Reader::refresh,
+           "Moves on to the latest commit. Older arrays stay at theirs.")
       .def(
           "close", [](Reader& self) { self.close(true); },
           "Checks the view, and lets go of its commit once no array needs that.");

@@ -21,9 +21,8 @@ class Pin {
       return view_ != nullptr ? 0 : -1;
     }).raise_if_failed(name);
     // A view is a private mapping, so stores to it go nowhere.
-    const Outcome outcome = attempt_with_gil([&] {
-      return is_writable ? mprotect(data(), size(), PROT_READ | PROT_WRITE) : 0;
-    });
+    const Outcome outcome = attempt_with_gil(
+        [&] { return is_writable ? mprotect(data(), size(), PROT_READ | PROT_WRITE) : 0; });
     if (!outcome.is_ok()) close();
     outcome.raise_if_failed(name);
   }

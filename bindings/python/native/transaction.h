@@ -57,7 +57,8 @@ class Transaction {
   [[nodiscard]] Clock::time_point find_deadline() const {
     constexpr double ages = 1e9;
     if (!timeout_ || *timeout_ > ages) return Clock::time_point::max();
-    return Clock::now() + std::chrono::ceil<Clock::duration>(std::chrono::duration<double>(*timeout_));
+    return Clock::now() +
+           std::chrono::ceil<Clock::duration>(std::chrono::duration<double>(*timeout_));
   }
 
   void commit() {

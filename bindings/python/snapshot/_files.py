@@ -34,8 +34,8 @@ class File(_native.Mapping, Buffer):
     ) -> _native.Transaction:
         """A block that commits at its end, and rolls back at any exception.
 
-        It first commits what is uncommitted. A file has one transaction at a time, among all threads
-        and processes, and TimeoutError ends a wait of more than `timeout` seconds for another.
+        It first commits what is uncommitted. A file has one transaction at a time, among all
+        threads and processes. A wait of more than `timeout` seconds raises TimeoutError.
         """
         return _native.Transaction(self, timeout, bool(relaxed))
 
@@ -103,7 +103,7 @@ _files = weakref.WeakSet[File]()
 
 
 def _before_fork() -> None:
-    """The runtime shares only small files by itself, and a worker's store to another would fault."""
+    """The runtime shares only small files unasked, and a worker's store to another would fault."""
     if os.environ.get("SNAPSHOT_SHARE", "").strip().lower() != "never":
         for file in list(_files):
             file._share()

@@ -50,7 +50,9 @@ def load(file: Path | IO[bytes], mmap_mode: Mode | None = "r+") -> NDArray[Any]:
     try:
         shape, is_fortran, dtype = _read_header(source)
     except ValueError as error:
-        raise ValueError(f"{source.name!r} is not a .npy file that can be mapped: {error}") from None
+        raise ValueError(
+            f"{source.name!r} is not a .npy file that can be mapped: {error}"
+        ) from None
     array = _array_of(source, mode, dtype, shape, source.tell(), "F" if is_fortran else "C")
     if mmap_mode is not None:
         return array
@@ -91,20 +93,18 @@ def _array_of(
     return result
 
 
-def _read_header(source: File | View) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def _read_header(source: File | View) -> Any:
+    """The shape, whether the order is Fortran's, and the dtype."""
     npy: Any = np.lib.format
-    header: tuple[tuple[int, ...], bool, np.dtype[Any]]
     match npy.read_magic(source):
         case 1, 0:
-            header = npy.read_array_header_1_0(source)
+            return npy.read_array_header_1_0(source)
         case 2, 0:
-            header = npy.read_array_header_2_0(source)
+            return npy.read_array_header_2_0(source)
         case 3, 0:  # It is version 2 in UTF-8, and numpy has no public reader for it.
             text = source.read(int.from_bytes(source.read(4), "little")).decode()
             escaped = text.encode("ascii", "backslashreplace")
-            header = npy.read_array_header_2_0(
-                io.BytesIO(len(escaped).to_bytes(4, "little") + escaped)
-            )
+            header = io.BytesIO(len(escaped).to_bytes(4, "little") + escaped)
+            return npy.read_array_header_2_0(header)
         case version:
             raise ValueError(f"its version, {version}, is unknown")
-    return header

@@ -65,7 +65,11 @@ impl Options {
         let metadata = ManuallyDrop::new(unsafe { File::from_raw_fd(fd) }).metadata()?;
         file.identity = (metadata.dev(), metadata.ino());
         let sharing = if self.is_shared { sys::SHARED } else { 0 };
-        let tracking = if sys::is_instrumented() { 0 } else { sys::PAGES };
+        let tracking = if sys::is_instrumented() {
+            0
+        } else {
+            sys::PAGES
+        };
         file.manage(sharing | tracking)?;
         file.map(file.length()?)?;
         if let Some(size) = self.size {
@@ -239,7 +243,8 @@ impl MappedFile {
         self.call(|| {
             let (rights, kind) = (sys::PROT_READ_WRITE, sys::MAP_SHARED);
             // SAFETY: the kernel chooses the address, so nothing is replaced.
-            data = unsafe { sys::snapshot_map(ptr::null_mut(), len.max(1), rights, kind, self.fd, 0) };
+            data =
+                unsafe { sys::snapshot_map(ptr::null_mut(), len.max(1), rights, kind, self.fd, 0) };
             -c_int::from(data == sys::MAP_FAILED)
         })?;
         (self.data, self.len) = (NonNull::new(data.cast()), len);

@@ -65,8 +65,13 @@ pub fn commit_all<'files>(
     transactions: impl IntoIterator<Item = Transaction<'files>>,
 ) -> io::Result<()> {
     let transactions: Vec<_> = transactions.into_iter().collect();
-    let addresses: Vec<_> = transactions.iter().map(|each| each.file.address()).collect();
+    let addresses: Vec<_> = transactions
+        .iter()
+        .map(|each| each.file.address())
+        .collect();
     // SAFETY: the array has that many addresses, and no reference to the files' bytes is alive.
     let commit = || unsafe { sys::snapshot_commit_all(addresses.as_ptr(), addresses.len(), 0) };
-    transactions.first().map_or(Ok(()), |first| first.file.call(commit))
+    transactions
+        .first()
+        .map_or(Ok(()), |first| first.file.call(commit))
 }

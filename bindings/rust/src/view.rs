@@ -92,7 +92,9 @@ impl View {
     pub fn refresh(&mut self) -> io::Result<()> {
         self.bytes = &[];
         // SAFETY: the view is open, and no reference to its bytes is alive.
-        attempt(&self.path, || unsafe { sys::snapshot_view_refresh(self.raw) })?;
+        attempt(&self.path, || unsafe {
+            sys::snapshot_view_refresh(self.raw)
+        })?;
         self.find_bytes();
         Ok(())
     }

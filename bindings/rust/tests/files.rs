@@ -85,7 +85,10 @@ fn errors_have_a_kind_and_name_the_file() {
     // SAFETY: there are no such files.
     let [missing, odd] = ["missing", "a\0b"].map(|name| unsafe { View::open(folder.0.join(name)) });
     let missing = missing.unwrap_err();
-    assert_eq!((missing.kind(), errno_of(&missing)), (ErrorKind::NotFound, Some(2)));
+    assert_eq!(
+        (missing.kind(), errno_of(&missing)),
+        (ErrorKind::NotFound, Some(2))
+    );
     assert!(missing.to_string().contains("missing"));
     assert_eq!(odd.unwrap_err().kind(), ErrorKind::InvalidInput);
 }

@@ -180,3 +180,21 @@ inline apply() {
   :: else
   fi
 }
+
+/* runtime/engine/file_in_place.cpp. A hole was zero, so here a cover has only entries. */
+inline write_in_place(n) {
+  checkpoint();  /* R7. */
+  new_record(r, ENDS_COMMIT | COVER, salt, end_sequence, committed_length, synced_sequence);
+  for_each_of(commit[n].words & below(committed_length),
+              rest = read(DATA, at); add_entry(r, at, rest));
+  rest = 0;
+  put_record(store, end_at, r);
+  end_at++; end_sequence++; end_commit++;
+  sync(LOG, cover_before_file);  /* R7. */
+  new_record(r, SEAL, salt, end_sequence, 0, end_sequence - 1);
+  put_record(store, end_at, r);
+  for_each_of(commit[n].words, store(DATA, at, commit[n].value));
+  committed_length = commit[n].length;
+  applied_at = end_at; applied_commit = end_commit; durable_commit = end_commit;
+  checkpoint()  /* R3, and this is the commit. */
+}

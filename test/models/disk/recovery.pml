@@ -42,7 +42,8 @@ inline survey() {
   :: else
   fi;
   shortest = min(number_of(rule), new_length);
-  longest = (tag_of(rule) == SETTLED -> zeros_from : WORDS)
+  longest = (tag_of(rule) == SETTLED -> zeros_from : WORDS);
+  zeros_from = (has_work && is(found(FIRST_RECORD), COVER) -> WORDS : zeros_from)
 }
 
 /* A long log is replayed in parts, so the file may go through older values again. The values in

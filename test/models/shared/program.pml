@@ -11,6 +11,7 @@
 #define HOLES 128
 #define TURNS 256      /* The threads are members, each with an engine of its own. */
 #define DEATHS 512     /* One that holds a lock may be killed, and the others go on. */
+#define IN_PLACE 1024  /* Commits whose new bytes go only to the file. */
 
 byte threads, steps_left;
 short allowed;

@@ -9,6 +9,7 @@
 #define SEAL 8
 #define IN_SERIES 16
 #define OF_HOLES 32 /* Its words are to be punched out. */
+#define COVER 64    /* It has the old values of what a commit in place is about to write. */
 
 /* The tags of a length rule. */
 #define SETTLED 0

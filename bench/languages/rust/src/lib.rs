@@ -28,7 +28,12 @@ struct Writer {
 
 impl Writer {
     fn new(words: usize, count: usize) -> Self {
-        Self { state: 0, serial: 0, words, updates: vec![(0, 0); count] }
+        Self {
+            state: 0,
+            serial: 0,
+            words,
+            updates: vec![(0, 0); count],
+        }
     }
 
     /// SplitMix64, as in bench/harness/harness.h.
@@ -50,7 +55,10 @@ pub fn run<A: Array>() -> Result<()> {
     let arguments: Vec<String> = std::env::args().collect();
     let usage = "usage: PROGRAM FILE updates=N mib=N ms=N [variant=NAME]";
     let path = Path::new(arguments.get(1).ok_or(usage)?);
-    let options: HashMap<_, _> = arguments.iter().filter_map(|word| word.split_once('=')).collect();
+    let options: HashMap<_, _> = arguments
+        .iter()
+        .filter_map(|word| word.split_once('='))
+        .collect();
     let number = |name| -> Result<usize> { Ok(options.get(name).ok_or(usage)?.parse()?) };
     let (words, count) = (number("mib")? << 17, number("updates")?);
     let duration = Duration::from_millis(number("ms")? as u64);
@@ -59,7 +67,9 @@ pub fn run<A: Array>() -> Result<()> {
     let mut array = A::open(path, options.get("variant").unwrap_or(&""))?;
     // A zero to each page, so that first touches are behind every system.
     let pages: Vec<Update> = (0..words).step_by(512).map(|index| (index, 0)).collect();
-    pages.chunks(256).try_for_each(|updates| array.commit(updates))?;
+    pages
+        .chunks(256)
+        .try_for_each(|updates| array.commit(updates))?;
 
     let (mut writer, mut commits) = (Writer::new(words, count), 0);
     let start = Instant::now();
@@ -70,7 +80,10 @@ pub fn run<A: Array>() -> Result<()> {
         }
     }
     drop(array);
-    println!("commit ns={}", start.elapsed().as_secs_f64() * 1e9 / f64::from(commits));
+    println!(
+        "commit ns={}",
+        start.elapsed().as_secs_f64() * 1e9 / f64::from(commits)
+    );
 
     let (mut writer, mut expected) = (Writer::new(words, count), vec![0; words]);
     for _ in 0..commits {

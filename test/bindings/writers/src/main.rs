@@ -21,7 +21,13 @@ fn slices(bytes: &mut [u8]) {
 }
 
 fn formatting(bytes: &mut [u8]) -> io::Result<()> {
-    write!(&mut bytes[100..], "{} {:?} {:>9.3}", black_box(-12), "text", 0.125)?;
+    write!(
+        &mut bytes[100..],
+        "{} {:?} {:>9.3}",
+        black_box(-12),
+        "text",
+        0.125
+    )?;
     Cursor::new(&mut bytes[5000..]).write_all(black_box(b"through a cursor"))?;
     black_box('\u{20ac}').encode_utf8(&mut bytes[9000..]);
     Ok(())
@@ -64,7 +70,10 @@ fn threads(bytes: &mut [u8]) {
 
 fn main() -> io::Result<()> {
     let arguments: Vec<String> = env::args().collect();
-    let file = OpenOptions::new().read(true).write(true).open(&arguments[1])?;
+    let file = OpenOptions::new()
+        .read(true)
+        .write(true)
+        .open(&arguments[1])?;
     // SAFETY: nothing else uses the file.
     let mut mapping = unsafe { memmap2::MmapMut::map_mut(&file)? };
     match arguments[2].as_str() {

@@ -24,7 +24,10 @@ impl Array for Mapped {
     fn open(path: &Path, variant: &str) -> Result<Self> {
         // SAFETY: the file is this run's own.
         let file = unsafe { MappedFile::open(path)? };
-        Ok(Self { file, has_transactions: variant == "transaction" })
+        Ok(Self {
+            file,
+            has_transactions: variant == "transaction",
+        })
     }
 
     fn commit(&mut self, updates: &[Update]) -> Result<()> {
@@ -38,7 +41,10 @@ impl Array for Mapped {
     }
 
     fn read(&self) -> Result<Vec<u64>> {
-        self.file.chunks(8).map(|word| Ok(u64::from_ne_bytes(word.try_into()?))).collect()
+        self.file
+            .chunks(8)
+            .map(|word| Ok(u64::from_ne_bytes(word.try_into()?)))
+            .collect()
     }
 }
 
