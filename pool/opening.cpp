@@ -97,6 +97,11 @@ bool OpenPool::try_to_map(std::uint64_t address, std::uint64_t size) {
   void* base =
       snapshot_map(reinterpret_cast<void*>(address), size, PROT_READ | PROT_WRITE, flags, fd_, 0);
   if (base == MAP_FAILED) return false;
+  if (address != 0 && base != reinterpret_cast<void*>(address)) {  // qemu-user takes it as a hint.
+    require(snapshot_unmap(base, size));
+    errno = EEXIST;
+    return false;
+  }
   base_ = static_cast<std::byte*>(base);
   size_ = size;
   return true;

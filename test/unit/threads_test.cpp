@@ -171,20 +171,20 @@ TEST_P(Threads, stores_of_threads_that_have_ended_are_committed) {
 }
 
 TEST_P(Threads, stores_and_commits_go_on_while_the_mappings_and_the_length_change) {
-  const MappedFile file(block_size);
+  const MappedFile file(page_size());
   const auto change_the_rest = [&] {
-    ASSERT_EQ(__snapshot_ftruncate(file.fd(), 4 * block_size), 0);
-    char* part = file.map({block_size, block_size});
+    ASSERT_EQ(__snapshot_ftruncate(file.fd(), 4 * page_size()), 0);
+    char* part = file.map({page_size(), page_size()});
     store(part[0], 'x');
     part = static_cast<char*>(
-        __snapshot_mremap(part, block_size, 3 * block_size, MREMAP_MAYMOVE, nullptr));
+        __snapshot_mremap(part, page_size(), 3 * page_size(), MREMAP_MAYMOVE, nullptr));
     ASSERT_NE(part, MAP_FAILED);
     EXPECT_EQ(part[0], 'x');
-    store(part[2 * block_size], 'y');
-    ASSERT_EQ(__snapshot_munmap(part, 3 * block_size), 0);
+    store(part[2 * page_size()], 'y');
+    ASSERT_EQ(__snapshot_munmap(part, 3 * page_size()), 0);
     file.commit();
-    EXPECT_EQ(file.committed(file.bytes()[3 * block_size]), 'y');
-    ASSERT_EQ(__snapshot_ftruncate(file.fd(), block_size), 0);
+    EXPECT_EQ(file.committed(file.bytes()[3 * page_size()]), 'y');
+    ASSERT_EQ(__snapshot_ftruncate(file.fd(), page_size()), 0);
   };
   meanwhile(change_the_rest, [&] { commit_neighbouring_bytes(file); });
 }
