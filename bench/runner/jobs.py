@@ -192,8 +192,8 @@ class Workload:
                 figures["limit_share"] = figures["peak_bytes"] / (self.memory_mib << 20)
             if self.watches_log:
                 figures["log_bytes"] = max(lengths)
-        for figures in cases.values():
-            figures["ns"] /= self.batch
+            if self.batch != 1:
+                figures["ns"] /= self.batch
         return cases
 
 

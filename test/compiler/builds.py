@@ -24,7 +24,8 @@ def build(output, *arguments, plain=False, major=None):
     command += ["-Qunused-arguments", "-fverify-intermediate-code", f"-I{PROGRAMS}", "-o", output]
     command += [PROGRAMS / each if (PROGRAMS / each).exists() else each for each in arguments]
     if not plain:
-        command += [plugin_flag(major), f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lsnapshot"]
+        command += [plugin_flag(major), f"-I{BUILD}/include"]
+        command += [f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lsnapshot"]
     run(*command)
     return output
 
