@@ -50,7 +50,7 @@ Status Engine::start_when_needed(storage::Storage& storage, bool is_fresh) {
   TRY(log::read_standing(file_, standing));
   if (kind_ == log::EngineKind::file && !is_fresh && log_length == 0 && standing.has_name() &&
       !standing.needs_log() && !standing.is_standby() && !user::settings.is_archived &&
-      log::has_room_for_early_pins(file_)) {
+      log::are_pin_bytes_free(file_)) {
     TRY(measure());
     unpublished_ = &storage;
     return log::claim(log_, standing.stamp.birth);

@@ -59,11 +59,11 @@ Status FileEngine::prepare(Commit& commit) {
   if (is_on_pmem_) size += ((size / log::RecordBuilder::room) + 2) * 2 * line_size;
   const bool fits_batch =
       size <= limits.largest_buffered && commit.holes.empty() && commit.length == real_length();
-  if (size > limits.largest_buffered && prepare_in_place(commit, size).is_ok()) {
+  if (size > limits.largest_buffered) {
     commit.method = Method::in_place;
-    return Status::ok();
+    const Status status = prepare_in_place(commit, size);
+    if (status.is_ok() || !health().is_ok()) return status;
   }
-  TRY(health());
   commit.method = fits_batch ? Method::batched : Method::streamed;
   for (;;) {
     if (at_.must_checkpoint) TRY(FileEngine::checkpoint());  // R4.
@@ -305,9 +305,9 @@ Status FileEngine::make_room(std::uint64_t size) {
   // If the disk is too full for a longer log, the one that there is may do.
   const bool is_usual = size <= limits.largest_buffered;
   const auto needed = [&] { return at_.end.offset(header_) + size; };
-  if (is_usual && needed() <= std::min(limits.longest_log, log_limit_) &&
-      extend_with_zeros(needed()).is_ok()) {
-    return Status::ok();
+  if (is_usual && needed() <= std::min(limits.longest_log, log_limit_)) {
+    const Status status = extend_with_zeros(needed());
+    if (status.is_ok() || !health().is_ok()) return status;
   }
   TRY(FileEngine::settle());
   {

@@ -96,9 +96,9 @@ bool has_early_pin(int fd) {
   return find_any(fd, pin_bytes, found).is_ok() && !found.empty();
 }
 
-bool has_room_for_early_pins(const os::File& file) {
+bool are_pin_bytes_free(const os::File& file) {
   Extent found;
-  return os::find_conflict(file.fd(), pin_bytes, os::LockKind::read, found).is_ok() &&
+  return os::find_conflict(file.fd(), pin_bytes, os::LockKind::write, found).is_ok() &&
          found.empty();
 }
 

@@ -46,8 +46,9 @@ struct Pin {
 // A program's own locks on the file must end below these bytes, if there is a pin among them.
 extern const Extent pin_bytes;
 bool has_early_pin(int fd);
-// False if a program's write lock is in their way. Readers then need a log to pin.
-bool has_room_for_early_pins(const os::File& file);
+// Whether there is no lock at all among them. A writer needs a log at once otherwise: an archiver
+// must find that before the run is over, and a program's write lock leaves readers no other place.
+bool are_pin_bytes_free(const os::File& file);
 
 // Visits each pin on `file`, which is a log or a managed file, whether it counts or not. As with
 // all that follows, those taken through the same descriptor are not seen.

@@ -165,6 +165,8 @@ Status Recovery::repair(bool keep_half_made) {
   }
   Applying applying(log_.file(), Applying::Role::commits);
   TRY(applying.take());
+  // What a recovery has shown is never taken back, though the writer had yet to sync the file.
+  if (!found_.survey.has_header()) TRY(make_durable(file_));
   TRY(explain(found_.survey.has_header() ? apply_log(keep_half_made)
                                          : cancel_run(file_, log_.file())));
   // If the label could not be changed, the empty log stays so as not to be missed.

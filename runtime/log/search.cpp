@@ -80,7 +80,7 @@ Status find_log(const os::Place& file, const Standing& standing, os::Place& log,
   return os::unless_absent(status);
 }
 
-Status make_durable(const os::File& log) { return log.sync_data(); }
+Status make_durable(const os::File& file) { return file.sync_data(); }
 
 Status agree_with_device(const os::File& log) {
   TRY(make_durable(log));

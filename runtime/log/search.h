@@ -17,8 +17,8 @@ bool may_have_log(int folder, const Path& path, bool exists);
 Status find_log(const os::Place& file, const Standing& standing, os::Place& log,
                 bool& is_forwarded);
 
-// Nothing may be concluded from records that a power cut could still take away.
-Status make_durable(const os::File& log);
+// Nothing may be concluded from bytes that a power cut could still take away.
+Status make_durable(const os::File& file);
 
 // Makes what is read from `log` the same as what a power cut would leave, since nothing may be
 // concluded from a log that could still change. After a flush that failed, the cache holds records

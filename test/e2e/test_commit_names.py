@@ -177,7 +177,7 @@ def test_so_does_a_backup_that_is_put_under_a_log_with_its_label(file, timeline,
     backup = shutil.copy2(file, file.with_name("backup"))
     run_once(start(), file, b"three")
     puppet = start()
-    puppet.map(file)
+    puppet.map(file).sync()
     puppet.kill()
     shutil.copy2(backup, file)
     puppet = start()

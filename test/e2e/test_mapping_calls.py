@@ -170,7 +170,11 @@ def test_map_sync_is_answered_as_by_the_kernel_and_with_a_warning(file, start, p
 @pytest.mark.parametrize(
     "way", ["mlock", "mlock2", "locked", "current", "future", "adopted", "populate", "advice"]
 )
-def test_locking_or_populating_a_mapping_copies_only_what_is_written(folder, private_puppet, way):
+def test_locking_or_populating_a_mapping_copies_only_what_is_written(
+    engine, folder, private_puppet, way
+):
+    if way == "populate" and engine == "pmem":
+        pytest.skip("on persistent memory it copies the pages, as test_costs.py checks")
     puppet = private_puppet
     need_root()
     size = 64 * MIB
