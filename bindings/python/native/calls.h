@@ -7,7 +7,6 @@
 #include <cerrno>
 #include <cstring>
 #include <string>
-#include <string_view>
 
 namespace snapshot::python {
 
@@ -40,12 +39,11 @@ struct Outcome {
   void raise_if_failed(const Name& name) const {
     if (is_ok()) return;
     // An OSError prints the file's name by itself.
-    std::string_view text = words;
+    std::string text = words;
     for (const std::string& prefix : {name.resolved + ": ", name.as_given + ": "}) {
-      if (text.starts_with(prefix)) text.remove_prefix(prefix.size());
+      if (text.starts_with(prefix)) text.erase(0, prefix.size());
     }
-    const auto size = static_cast<Py_ssize_t>(text.size());
-    const nb::object message = nb::steal(PyUnicode_DecodeFSDefaultAndSize(text.data(), size));
+    const nb::object message = nb::steal(PyUnicode_DecodeFSDefault(text.c_str()));
     if (!message) throw nb::python_error();
     const nb::object error = nb::handle(PyExc_OSError)(code, message, name.given);
     PyErr_SetObject(error.type().ptr(), error.ptr());

@@ -15,11 +15,13 @@ fn main() -> io::Result<()> {
     let file = fs::File::options().read(true).write(true).open(path)?;
     let mut map = unsafe { memmap2::MmapMut::map_mut(&file)? };
     let mut step = u64::from_ne_bytes(map[..8].try_into().unwrap());
-    while arguments[1] == "write" {
-        map.flush()?;
-        println!("{step}");
-        step += 1;
-        fill(&mut map, step);
+    if arguments[1] == "write" {
+        loop {
+            map.flush()?;
+            println!("{step}");
+            step += 1;
+            fill(&mut map, step);
+        }
     }
     fill(&mut map, step + 1);
     fs::copy(path, format!("{path}.copy"))?;
