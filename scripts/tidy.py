@@ -39,6 +39,8 @@ def first_commands(database: Path) -> dict[Path, object]:
 
 def standalone_command(source: Path, build: str) -> object:
     language = ["clang", "-D_GNU_SOURCE"] if source.suffix == ".c" else ["clang++", "-std=c++20"]
+    if source.parent.name == "aarch64":
+        language += ["--target=aarch64-linux-gnu", "-march=armv8-a+sve"]
     if source.is_relative_to(ROOT / "bindings/python"):
         folders = Path(build).glob("lint-venv/lib/*/site-packages/nanobind/include")
         language += [f"-isystem{folder}" for folder in (*folders, sysconfig.get_path("include"))]
