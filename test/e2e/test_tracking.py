@@ -1,6 +1,7 @@
 """Which writes each tracking mode sees."""
 
 import errno
+import platform
 
 import pytest
 
@@ -97,6 +98,7 @@ def test_page_tracking_sees_a_page_written_again_and_again(file, start, userfaul
 
 
 MUTEX = 64
+MUTEX_SIZE = 48 if platform.machine() == "aarch64" else 40
 
 
 @pytest.mark.parametrize("mode", ["auto", "compiler", "pages", "verify"])
@@ -106,11 +108,11 @@ def test_a_mutex_in_the_file_is_never_committed_as_held(file, start, mode, end):
     mapping = puppet.map(file)
     puppet.mutex_init(mapping.address + MUTEX)
     puppet.mutex_lock(mapping.address + MUTEX, thread=1)
-    mapping.commit(b"kept", MUTEX + 40)
+    mapping.commit(b"kept", MUTEX + MUTEX_SIZE)
     puppet.kill() if end == "kill" else puppet.end("exit", 0)
 
     reopened = start().map(file)
-    assert reopened.load(4, MUTEX + 40) == b"kept"
+    assert reopened.load(4, MUTEX + MUTEX_SIZE) == b"kept"
     reopened.puppet.mutex_trylock(reopened.address + MUTEX)
 
 
@@ -120,8 +122,8 @@ def test_the_bytes_of_a_mutex_can_be_reused_for_data(file, start, mode):
     mapping = puppet.map(file)
     for call in (puppet.mutex_init, puppet.mutex_lock, puppet.mutex_unlock):
         call(mapping.address + MUTEX)
-    mapping.commit(b"x" * 40, MUTEX)
-    assert after_kill(puppet, file) == holding(b"x" * 40, MUTEX)
+    mapping.commit(b"x" * MUTEX_SIZE, MUTEX)
+    assert after_kill(puppet, file) == holding(b"x" * MUTEX_SIZE, MUTEX)
 
 
 @pytest.mark.parametrize("mode", ["auto", "pages"])
@@ -131,7 +133,7 @@ def test_rollback_leaves_a_mutex_held(file, start, mode):
     puppet.mutex_init(mapping.address + MUTEX)
     mapping.sync()
     puppet.mutex_lock(mapping.address + MUTEX)
-    mapping.store(b"dropped", MUTEX + 40)
+    mapping.store(b"dropped", MUTEX + MUTEX_SIZE)
     mapping.rollback()
     with pytest.raises(OSError, match="busy"):
         puppet.mutex_trylock(mapping.address + MUTEX, thread=1)
