@@ -54,6 +54,7 @@ def test_two_databases_stay_in_step_through_kills(folder, tmp_path):
     survive(folder, tmp_path / "script", SNAPSHOT, "run", "--group", f"{folder}/*.db", "--")
 
 
-def test_without_snapshot_they_do_not(disk_folder, tmp_path):
+def test_without_snapshot_they_do_not(pmem_folder, tmp_path):
+    """On a disk nearly every kill comes during the sync, when both files have been written."""
     with pytest.raises(TornFile):
-        survive(disk_folder, tmp_path / "script")
+        survive(pmem_folder, tmp_path / "script")
