@@ -34,7 +34,7 @@ void end_short_of_pins(int fd, off_t& length) {
 void make_way_for_readers(const Found& found) {
   const int saved_errno = errno;
   with_file(found, [](region::LockedRegion& locked) {
-    if (!locked->is_inherited()) best_effort(locked->engine().wake());
+    locked->try_to_wake();
     return Status::ok();
   });
   errno = saved_errno;

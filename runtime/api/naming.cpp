@@ -17,8 +17,7 @@ std::optional<Status> with_names(Found found, NamesAction action) {
   if (!found.seat->is_for(found.id)) return std::nullopt;
   found.seat->wait_for_flushes();
   if (locked->is_shared()) locked->storage().follow_others();
-  // It may be harder afterwards, with other names or rights. If it fails, a commit will say why.
-  if (!locked->is_inherited()) best_effort(locked->engine().wake());
+  locked->try_to_wake();  // It may be harder afterwards, with other names or rights.
   return locked->report(action(locked));
 }
 

@@ -13,7 +13,7 @@ namespace {
 int setting_times(const Call<int>& call, Found found, const timespec* times = nullptr) {
   if (!found || found.seat->is_inherited || track::this_thread.is_in_runtime) return call.forward();
   with_file(found, [](region::LockedRegion& locked) {
-    best_effort(locked->engine().wake());  // Or the new time would cost the file its timeline.
+    locked->try_to_wake();  // Or the new time would cost the file its timeline.
     locked->engine().data().times().before_setting();
     return Status::ok();
   });

@@ -68,6 +68,10 @@ class Region {
   }
   // Makes the file complete by itself as of the last commit, and no longer half-made.
   Status make_complete();
+  // Before a step that is better taken with the log filled in. If it fails, a commit will say why.
+  void try_to_wake() {
+    if (engine_) best_effort(engine_->wake());
+  }
   // For a mapping that uninstrumented code makes.
   void track_pages() {
     if (tracking_ != user::Tracking::pages) set_tracking(user::tracking_for(false));

@@ -219,7 +219,7 @@ void Region::make_way_for(const copy::MapRequest& request) {
 void Region::prepare_for_fork(bool at_any_size) {
   const track::DirtyList* own = track::existing_list(tracker_);
   forks_in_loan_ = own != nullptr && own->has_loans();
-  if (engine_) best_effort(engine_->wake());  // The child knows its parent's run by the label.
+  try_to_wake();  // The child knows its parent's run by the label.
   if (!is_shared() && !is_inherited() && user::settings.share != user::Share::never &&
       (at_any_size || is_cheap_to_copy())) {
     const Status status = share(false);
