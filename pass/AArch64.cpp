@@ -19,20 +19,19 @@ static Value *addressOf(const CallBase &Call) {
   return Call.getArgOperand(Call.arg_size() - 1);
 }
 
-static bool isExclusiveLoad(const Instruction &I) {
+static bool isOneOf(const Instruction &I, ArrayRef<Intrinsic::ID> IDs) {
   const auto *Call = dyn_cast<IntrinsicInst>(&I);
-  return Call &&
-         is_contained({Intrinsic::aarch64_ldxr, Intrinsic::aarch64_ldaxr,
-                       Intrinsic::aarch64_ldxp, Intrinsic::aarch64_ldaxp},
-                      Call->getIntrinsicID());
+  return Call && is_contained(IDs, Call->getIntrinsicID());
+}
+
+static bool isExclusiveLoad(const Instruction &I) {
+  return isOneOf(I, {Intrinsic::aarch64_ldxr, Intrinsic::aarch64_ldaxr,
+                     Intrinsic::aarch64_ldxp, Intrinsic::aarch64_ldaxp});
 }
 
 static bool isExclusiveStore(const Instruction &I) {
-  const auto *Call = dyn_cast<IntrinsicInst>(&I);
-  return Call &&
-         is_contained({Intrinsic::aarch64_stxr, Intrinsic::aarch64_stlxr,
-                       Intrinsic::aarch64_stxp, Intrinsic::aarch64_stlxp},
-                      Call->getIntrinsicID());
+  return isOneOf(I, {Intrinsic::aarch64_stxr, Intrinsic::aarch64_stlxr,
+                     Intrinsic::aarch64_stxp, Intrinsic::aarch64_stlxp});
 }
 
 static ConstantInt *exclusiveSize(const CallBase &Call, const Marker &Marks) {
