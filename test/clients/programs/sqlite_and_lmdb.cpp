@@ -91,8 +91,8 @@ int main(int, char** argv) {
   while (true) {
     commit(table);
     acknowledge(table.step);
-    usleep(300);  // Neither library's lock is fair.
     Table::Slot& slot = table.advance();
+    usleep(300);  // Neither library's lock is fair. Here, a kill also finds the step half done.
     sqlite.add(note(table.step));
     lmdb.add(note(table.step));
     value_of(table.step).copy(slot.value.data(), slot.length);
