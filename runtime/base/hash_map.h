@@ -64,9 +64,13 @@ class HashMap {
     const std::uint32_t bucket = bucket_of(key);
     const std::uint32_t first = first_of(bucket);
     if (const std::uint32_t at = search(first, key); at != 0) return &entries_[at - 1].value;
-    entries_.push_reserved({key, Value{}, {bucket, first}});
-    buckets_[bucket] = static_cast<std::uint32_t>(size() - 1);
-    return &entries_.back().value;
+    buckets_[bucket] = static_cast<std::uint32_t>(size());
+    // In place: a copy from the stack would wait until all earlier stores were in the cache.
+    Entry& entry = entries_.add_reserved();
+    entry.key = key;
+    entry.value = {};
+    entry.chain = {bucket, first};
+    return &entry.value;
   }
 
   void clear() {

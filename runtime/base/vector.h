@@ -58,7 +58,9 @@ class Vector {
     return Status::ok();
   }
 
-  void push_reserved(const T& item) { items_[size_++] = item; }
+  // The new item has any value.
+  T& add_reserved() { return items_[size_++]; }
+  void push_reserved(const T& item) { add_reserved() = item; }
 
   void insert_reserved(std::size_t index, T item) {
     std::memmove(items_ + index + 1, items_ + index, (size_++ - index) * sizeof(T));
