@@ -1,5 +1,8 @@
 // A store in a stream of NATS JetStream. Each entry is one message, and has the message's number.
 // This file is a module of its own, which open_store loads.
+//
+// libnats 3.4 crashes if a subscription is destroyed while its thread hands it a message. So one is
+// destroyed only after that thread has brought a later answer, or the connection has been closed.
 
 #include <nats/nats.h>
 
@@ -18,6 +21,7 @@ namespace snapshot::archive {
 namespace {
 
 constexpr std::int64_t answer_ms = 5000;
+constexpr std::int64_t heartbeat_ns = answer_ms * 1'000'000;
 // More than the headers of a message take.
 constexpr std::int64_t header_room = 1024;
 
@@ -32,10 +36,9 @@ class Owned {
 
   operator T*() const { return object_; }  // NOLINT(google-explicit-constructor)
   T* operator->() const { return object_; }
-  void reset() { destroy(std::exchange(object_, nullptr)); }
   // Where a call is to put a new object.
   T** out() {
-    reset();
+    destroy(std::exchange(object_, nullptr));
     return &object_;
   }
 
@@ -59,6 +62,7 @@ const char* setting(const char* name) {
 class NatsStore : public Store {
  public:
   explicit NatsStore(const std::string& url) : Store(url) { connect(parse(url)); }
+  ~NatsStore() override { natsConnection_Close(connection_); }
 
   Range range() override {
     StreamInfo info;
@@ -68,11 +72,11 @@ class NatsStore : public Store {
 
   // A subscription makes reading in order quick. What it fails to bring is asked for by number.
   std::optional<Stored> get(std::uint64_t sequence, Wait wait) override {
-    if (sequence != following_) reading_.reset();
+    if (sequence != following_) unsubscribe();
     run_ = sequence == following_ ? run_ + 1 : 0;
-    if (reading_ == nullptr && (run_ >= 8 || wait > Wait(0))) subscribe(sequence);
+    if (!is_subscribed() && (run_ >= 8 || wait > Wait(0))) subscribe(sequence);
     following_ = sequence;
-    if (reading_ != nullptr && receive(wait > Wait(0) ? wait.count() : 100) == sequence) {
+    if (is_subscribed() && receive(wait > Wait(0) ? wait.count() : 100) == sequence) {
       return stored(sequence);
     }
     return look_up(sequence);
@@ -97,7 +101,7 @@ class NatsStore : public Store {
 
   void append(std::uint64_t sequence, Bytes entry, bool /*begins_base*/) override {
     if (is_taken_over) throw TakenOver(name());
-    reading_.reset();  // Or it would be sent all that is appended.
+    unsubscribe();  // Or it would be sent all that is appended.
     jsPubOptions options;
     jsPubOptions_Init(&options);
     options.ExpectLastSeq = sequence - 1;
@@ -250,13 +254,34 @@ class NatsStore : public Store {
     check(natsConnection_Subscribe(presence_.out(), connection_, subject.c_str(), reply, nullptr));
   }
 
+  [[nodiscard]] bool is_subscribed() const { return natsSubscription_IsValid(reading_); }
+
+  // This does not wait for the server, which drops a consumer that nobody listens to.
+  void unsubscribe() {
+    if (is_subscribed()) natsSubscription_Unsubscribe(reading_);
+  }
+
+  // The library's "ordered consumer" would crash if the connection broke while it was being remade.
   void subscribe(std::uint64_t sequence) {
+    unsubscribe();
+    Owned<natsInbox, natsInbox_Destroy> inbox;
+    check(natsInbox_Create(inbox.out()));
     jsSubOptions options;
     jsSubOptions_Init(&options);
+    jsConsumerConfig& config = options.Config;
+    config.DeliverSubject = inbox;
+    config.DeliverPolicy = js_DeliverByStartSequence;
+    config.OptStartSeq = sequence;
+    config.AckPolicy = js_AckNone;
+    config.FlowControl = true;
+    config.Heartbeat = heartbeat_ns;  // Flow control needs one.
+    config.Replicas = 1;
+    config.MemoryStorage = true;
+    Owned<jsConsumerInfo, jsConsumerInfo_Destroy> consumer;
+    check(
+        js_AddConsumer(consumer.out(), context_, stream_.c_str(), &config, nullptr, fresh_code()));
     options.Stream = stream_.c_str();
-    options.Ordered = true;
-    options.Config.DeliverPolicy = js_DeliverByStartSequence;
-    options.Config.OptStartSeq = sequence;
+    options.Consumer = consumer->Name;
     check(js_SubscribeSync(reading_.out(), context_, subject_.c_str(), nullptr, &options,
                            fresh_code()));
   }
@@ -273,7 +298,7 @@ class NatsStore : public Store {
     const natsStatus status =
         js_GetMsg(message_.out(), context_, stream_.c_str(), sequence, nullptr, fresh_code());
     if (code_ != JSNoMessageFoundErr) {
-      reading_.reset();  // It has been overtaken, and may be dead.
+      unsubscribe();  // It has been overtaken, and may be dead.
       check(status);
       return stored(sequence);
     }

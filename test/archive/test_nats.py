@@ -1,6 +1,7 @@
 """What is particular to a store in JetStream."""
 
 import random
+from pathlib import Path
 
 import pytest
 from servers import cluster_in, server_in
@@ -16,7 +17,7 @@ from stores import (
     write_diary,
 )
 
-from support.build import BUILD, SNAPSHOT
+from support.build import BUILD, SNAPSHOT, compile_program
 from support.process import run
 from support.states import name_of
 
@@ -53,6 +54,20 @@ def test_a_file_goes_in_messages_as_small_as_the_stream_wants(data, server, arch
     data.write_bytes(random.Random(1).randbytes(3 << 20))
     archive(data, server.url()).ready().stop()
     assert restored(server.url()) == data.read_bytes()
+
+
+def test_a_reader_may_break_off_while_entries_arrive(data, server, archive):
+    archiver = archive(data, server.url()).ready()
+    steps = steps_in(run(*diary(data, 200, pause=3000)).stdout)
+    archiver.stop()
+    source = Path(__file__).with_name("slow_receiver.c")
+    slowly = {
+        "LD_PRELOAD": compile_program(source, "-shared", "-fPIC", plain=True),
+        # Whatever is freed is overwritten.
+        "GLIBC_TUNABLES": "glibc.malloc.perturb=165:glibc.malloc.tcache_count=0",
+    }
+    for number in range(20, 120, 10):
+        assert restored(server.url(), "--commit", number, env=slowly) == diary_at(steps[number])
 
 
 def test_a_full_stream_is_waited_for(data, server, archive):
