@@ -164,5 +164,5 @@ def steps_in(output):
     return dict(map(int, line.split()) for line in output.split("\n")[:-1])
 
 
-def write_diary(file, steps, **options):
-    return steps_in(run(*diary(file, steps), **options).stdout)
+def write_diary(file, steps, pause=0, **options):
+    return steps_in(run(*diary(file, steps, pause), **options).stdout)

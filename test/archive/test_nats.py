@@ -58,7 +58,7 @@ def test_a_file_goes_in_messages_as_small_as_the_stream_wants(data, server, arch
 
 def test_a_reader_may_break_off_while_entries_arrive(data, server, archive):
     archiver = archive(data, server.url()).ready()
-    steps = steps_in(run(*diary(data, 200, pause=3000)).stdout)
+    steps = write_diary(data, 200, pause=3000)
     archiver.stop()
     source = Path(__file__).with_name("slow_receiver.c")
     slowly = {
